@@ -34,10 +34,6 @@ class Source:
         options = {name: Path(value).name if name in _FILES else str(value) for name, value in given.items()}
         return cls(Path(path).name, options)
 
-    @property
-    def name(self) -> str | None:
-        return self.path and Path(self.path).name
-
     def certificate_name(self, statement: str) -> str:
         """Of characters that no browser or file system changes on the way."""
         stem = re.sub(r"[^A-Za-z0-9]+", "-", Path(self.path or UNSAVED).stem)[:40].strip("-")

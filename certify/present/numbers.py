@@ -1,8 +1,11 @@
 """Proved numbers as text. Each is rounded in the direction that keeps it true."""
 
 import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
 from certify.check.core.interval import format_end, format_interval
+
+_FOUR_DECIMALS, _LEAST_IN_DECIMALS = Decimal("0.0001"), 0.001
 
 
 def at_most(value: float, digits: int = 3) -> str:
@@ -16,6 +19,18 @@ def at_least(value: float, digits: int = 3) -> str:
 def ends(lower: float, upper: float, most_digits: int = 17) -> list[str]:
     """The two ends, with enough digits to show the width."""
     return format_interval(lower, upper, most_digits)[1:-1].split(", ")
+
+
+def short_ends(lower: float, upper: float) -> list[str]:
+    """A probability's ends at a length that lines up: four decimals, or two digits of a small one.
+
+    >>> short_ends(0.64599, 0.64599), short_ends(0.00012345, 0.0002345), short_ends(0, 0)
+    (['0.6459', '0.6460'], ['1.2e-4', '2.4e-4'], ['0', '0'])
+    """
+    if upper >= _LEAST_IN_DECIMALS:
+        ways = (lower, ROUND_FLOOR), (upper, ROUND_CEILING)
+        return [str(Decimal(end).quantize(_FOUR_DECIMALS, way)) for end, way in ways]
+    return [f"{Decimal(end):e}" if Decimal(end) else "0" for end in (at_least(lower, 2), at_most(upper, 2))]
 
 
 def bound_ends(lower: float, upper: float, best_lower: float, best_upper: float) -> list[str]:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # The certificate of log Z is always held, and each other one up to this size.
 MOST_CERTIFICATE_BYTES = 1_500_000
+# Z itself is stated where it is well within the range of a float.
+_LARGEST_EXPONENT = 700
 
 
 def contents_of(report: "Report") -> dict[str, Any]:
@@ -32,6 +34,7 @@ def contents_of(report: "Report") -> dict[str, Any]:
             "file": report.source.path,
             "options": dict(report.source.options),
             "variables": model.variable_count,
+            "evidence": next((note for note in model.reading if note.startswith("evidence ")), None),
             "beta": model.description.beta,
             "slack": model.slack,
             "digest": model.digest,
@@ -58,7 +61,9 @@ def _derived(report: "Report") -> dict[str, Any]:
     count, beta = report.model.variable_count, report.model.description.beta
     total = report.log_z.lower, report.log_z.upper
     energy = free_energy(*total, beta) if beta else None
+    z = Enclosure(*map(np.array, total)).exp() if max(map(abs, total)) < _LARGEST_EXPONENT else None
     quantities = {
+        "z": z and (float(z.lower), float(z.upper)),
         "per_variable": divided(*total, count, count) if count else None,
         "free_energy": energy,
         "free_energy_per_variable": divided(*energy, count, count) if count and energy else None,
@@ -106,6 +111,8 @@ def _marginals(report: "Report") -> dict[str, Any] | None:
         "defined": result.defined,
         "risk": result.risk,
         "methods": result.methods,
+        "seconds": result.seconds,
+        "stop": plain(result.stop),
         "width": result.width,
         "median_width": float(np.median(result.widths[variables])),
         "variables": variables,

@@ -17,7 +17,9 @@ from certify.api.source import Source
 from certify.generate.interrupts import uninterrupted
 from certify.present.report.contents import contents_of
 from certify.present.report.page import page_of
+from certify.present.report.probabilities import has_names
 from certify.present.report.regimes import Regime
+from certify.present.views.marginals import summary
 from solvers.errors import InputError
 from solvers.message_passing import Estimate
 from solvers.models import Model
@@ -29,6 +31,7 @@ class Report:
     """The results behind a report. A part that was left out is None, and `notes` says why.
 
     Attributes:
+        name: that of the file that the model was read from, before any evidence was given.
         estimates: the runs of "BP" and "mean-field". Nothing in them is proved.
         audit: of BP's estimate and beliefs, against `log_z` and `marginals`.
         risk: bounds the chance that any interval is wrong; 0 if all are proved.
@@ -36,6 +39,7 @@ class Report:
 
     model: Model
     source: Source
+    name: str | None
     log_z: LogZResult
     estimates: Mapping[str, Estimate]
     regimes: tuple[Regime, ...]
@@ -82,6 +86,8 @@ class Report:
 
     def __repr__(self) -> str:
         lines = str(self.log_z).splitlines()[:2]
+        if self.marginals is not None:
+            lines.insert(0 if has_names(self.model) else len(lines), summary(self.marginals))
         holding = [regime.name for regime in self.regimes if regime.outcome == "holds"]
         lines += [f"regimes shown to hold: {', '.join(holding) or 'none'}"] if self.regimes else []
         if self.audit is not None:

@@ -92,6 +92,7 @@ def report(
         result = Report(
             model=model,
             source=Source.of(*model.origin) if model.origin else Source(),
+            name=Path(origin.path).name if origin else None,
             log_z=interval,
             estimates=work.estimates,
             regimes=tuple(work.regimes),

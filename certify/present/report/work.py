@@ -20,6 +20,7 @@ from certify.generate.interrupts import until_stopped
 from certify.generate.log_z.method import DEFAULT_METHODS
 from certify.generate.scheduler.schedule import Job, run_jobs
 from certify.generate.scheduler.worker import Turn
+from certify.present.report.probabilities import has_names
 from certify.present.report.regimes import Regime, convergence_regime, structural_regimes
 from solvers.display.drawing import thinned
 from solvers.formats.claims import Numbers
@@ -29,8 +30,8 @@ from solvers.models.names import Index
 
 # Past this many variables, the marginals are those of a sample.
 MOST_VARIABLES, SAMPLE = 10_000, 1000
-# Log Z gets this share of the whole time, however long the parts before it took.
-_LEAST_FOR_LOG_Z = 0.4
+# Percentages of the time for what the page leads with, log Z or the marginals, and for the other of the two.
+_LEADING, _FOLLOWING = 41, 18
 _SECONDS_A_METHOD = 0.1
 # A diagnostic proves nothing, so it gets no time on a large model.
 _LARGEST_DIAGNOSED = 50_000
@@ -67,17 +68,19 @@ class Work:
         )
 
     def run(self, tolerance: float) -> LogZResult:
-        promised = _LEAST_FOR_LOG_Z * self.limits.remaining
+        for_log_z, for_marginals = (_FOLLOWING, _LEADING) if has_names(self.model) else (_LEADING, _FOLLOWING)
+        # Log Z gets its share of the whole time, however long the parts before it took.
+        promised = for_log_z / 100 * self.limits.remaining
         # Each part with its percentage of the time, and the seconds that it needs for each unit of size.
         parts: list[tuple[str, float, float, Callable[[Limits], None]]] = [
             ("BP's estimate", 8, 1.5e-7, partial(self._estimate, "BP", belief_propagation)),
             ("the mean-field estimate", 4, 1.5e-7, partial(self._estimate, "mean-field", mean_field)),
             ("the regimes", 13, 2e-7, self._regimes),
             ("BP's convergence", 6, 3.5e-7, self._convergence),
-            ("log Z", 41, 0.0, partial(self._log_z, promised)),
+            ("log Z", for_log_z, 0.0, partial(self._log_z, promised)),
             (_DIAGNOSIS, 3, 5e-6, partial(self._diagnose, tolerance)),
             (_OTHER_METHODS, 7, 1e-6, self._other_methods),
-            (_MARGINALS, 18, 1.2e-6, self._marginals),
+            (_MARGINALS, for_marginals, 1.2e-6, self._marginals),
         ]
         jobs = [
             Job(title, share, partial(self._play, title, task), cost * self.size)

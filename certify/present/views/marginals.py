@@ -23,6 +23,7 @@ from solvers.display.drawing import (
 )
 from solvers.display.markup import MOST_ROWS, card, left_out, rows_by_state, state_name, variable_name
 from solvers.errors import InputError
+from solvers.models.names import true_state
 from solvers.numerics.arrays import Floats, Integers, owners_of
 from solvers.wording import counted
 
@@ -67,12 +68,14 @@ def _assignment(result: MarginalsResult, variable: int, state: int, longest: int
 
 
 def outcomes_of(result: MarginalsResult, variables: Sequence[int] | Integers) -> Integers:
-    """Where these variables' states lie in the flat arrays, without the first of two, which adds nothing."""
-    offsets = result.lower.offsets
+    """Where these variables' states lie in the flat arrays, with one of two: the true, or the second."""
+    offsets, names = result.lower.offsets, result.state_names
     chosen = np.zeros(len(offsets) - 1, bool)
     chosen[np.asarray(variables, np.int64)] = True
     outcomes = np.repeat(chosen, np.diff(offsets))
-    outcomes[offsets[:-1][np.diff(offsets) == 2]] = False
+    binary = np.flatnonzero(chosen & (np.diff(offsets) == 2))
+    true_first = [true_state(names[v]) == 0 for v in binary.tolist()] if names else False
+    outcomes[offsets[binary] + np.asarray(true_first, np.int64)] = False
     return np.flatnonzero(outcomes)
 
 
@@ -136,9 +139,10 @@ def _segments(places: Any, lower: Floats, upper: Floats) -> tuple[Floats, Floats
     return np.repeat(places, 3), np.column_stack([lower, upper, np.full(len(lower), np.nan)]).ravel()
 
 
-def draw_errors(result: MarginalsResult, beliefs: Floats, tolerance: float, ax: Any) -> None:
+def draw_errors(
+    result: MarginalsResult, outcomes: Integers, beliefs: Floats, tolerance: float, ax: Any
+) -> None:
     """Each interval less its belief, which shows errors too small to see on a scale from 0 to 1."""
-    outcomes = outcomes_of(result, result.variables)
     below, above = (
         result.lower.flat[outcomes] - beliefs[outcomes],
         result.upper.flat[outcomes] - beliefs[outcomes],

@@ -33,7 +33,8 @@ def draw_audit(audit: Audit, ax: Any, beliefs: Any = None) -> None:
         for v in f.variables[: marginals.MOST_NAMED]
     ]
     if boxes is not None and beliefs is not None:
-        marginals.draw_errors(boxes, marginals.flat_beliefs(boxes, beliefs), audit.tolerance, ax)
+        outcomes = marginals.outcomes_of(boxes, boxes.variables)
+        marginals.draw_errors(boxes, outcomes, marginals.flat_beliefs(boxes, beliefs), audit.tolerance, ax)
     elif boxes is not None:
         marginals.draw_intervals(boxes, marginals.outcomes_of(boxes, wrong or boxes.variables), None, ax)
     elif audit.log_z is not None:

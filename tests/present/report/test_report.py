@@ -81,7 +81,7 @@ def test_printed_ends_are_rounded_outward(report, page):
 
 
 def test_the_certificates_in_the_page_verify_a_model_saved_as_it_says(report, page, tmp_path):
-    assert page.commands[0] == 'solvers.write(model, "model.npz")'
+    assert page.commands[0] == 'certify.write(report.model, "model.npz")'
     solvers.write(report.model, tmp_path / "model.npz")
     model = solvers.read(tmp_path / "model.npz")
     proved = [certify.verify(model, certify.Certificate.from_bytes(data)) for data in page.downloads.values()]
@@ -135,7 +135,7 @@ ODD_LOOP = solvers.FactorGraph([2] * 3, [(pair, [0, 1, 1, 0]) for pair in ((0, 1
         (ODD_LOOP, "BP's answer is refuted"),
         (solvers.FactorGraph([], []), "The model has no variables"),
         (solvers.scaled(TABLES, 0), "the free energy is not defined"),
-        (solvers.FactorGraph([1], [([0], [2])]), "x0 = 0"),
+        (solvers.FactorGraph([1], [([0], [2])]), "Observed or certain: x0 = 0"),
     ],
 )
 def test_degenerate_models_are_put_in_words(model, words, parse):
