@@ -81,3 +81,33 @@ def test_the_mean_over_disorder():
 def test_errors_name_keywords_and_leave_quoted_text_alone():
     error = certify.InputError("'--order' is odd; give --first-row data, --first-index 1 or --no-header")
     assert str(error) == "'--order' is odd; give first_row=\"data\", first_index=1 or header=False"
+
+
+def test_whatever_bounds_one_number_unpacks_and_tests_values():
+    rows, flat = [["yes", "gale"]], certify.scaled(WEATHER, 0)
+    fit, boxes = certify.log_likelihood(WEATHER, rows), certify.marginals(WEATHER, events=[RAIN])
+    truths = [
+        (fit, math.log(6 / 21)),
+        (fit.per_row, math.log(6 / 21)),
+        (certify.compare(WEATHER, flat, rows), math.log(36 / 21)),
+        (boxes.events[0], 15 / 21),
+        (boxes["rain", "yes"], 15 / 21),
+    ]
+    for result, truth in truths:
+        lower, upper = result
+        assert lower < truth < upper and truth in result and truth + 1e-9 not in result
+        assert upper - lower <= result.width < 1e-9
+    assert str(boxes.events[0]).startswith("[0.714285")
+    assert "rain" in boxes and ("rain", "yes") in boxes and "snow" not in boxes and 2 not in boxes
+
+
+def test_an_rbm_takes_the_array_that_it_was_fitted_to():
+    from sklearn.neural_network import BernoulliRBM
+
+    data = np.array([[0, 0, 1], [1, 1, 0], [1, 1, 1]])
+    model = certify.from_sklearn(BernoulliRBM(2, random_state=0).fit(data))
+    told = certify.log_likelihood(model, data, columns=["v0", "v1", "v2"])
+    assert tuple(certify.log_likelihood(model, data)) == tuple(told)
+    for wrong in data[:, :2], data[:, [0, 1, 2, 2]]:
+        with pytest.raises(certify.InputError, match="columns for 5 variables"):
+            certify.log_likelihood(model, wrong)

@@ -7,7 +7,7 @@ from typing import Any
 
 from certify.api.log_z.result import LogZResult
 from certify.api.marginals.run import MarginalsResult
-from certify.api.results import at_risk
+from certify.api.results import Result, at_risk
 from certify.check.core.interval import Interval
 from solvers.display import Displayed
 
@@ -88,21 +88,18 @@ class Energies:
 
 
 @dataclass(frozen=True)
-class SampleTests:
+class SampleTests(Result):
     """What samples were held to. Independent true ones are refuted with a chance of at most `false_alarm`."""
 
     count: int
     false_alarm: float
     energies: Energies | None = None
     marginals: MarginalsResult | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        energies = self.energies and self.energies.to_dict()
-        return {"count": self.count, "false_alarm": self.false_alarm, "energies": energies}
+    keys_shown = "count false_alarm energies"
 
 
 @dataclass(frozen=True, repr=False)
-class Audit(Displayed, view="certify.present.views.verdicts:audit"):
+class Audit(Result, Displayed, view="certify.present.views.verdicts:audit"):
     """Proven: every claimed number is within the tolerance of the truth. Refuted: at least one is not.
 
     `log_z` and `marginals` are the intervals behind the verdict, with their certificates. Samples can
@@ -118,6 +115,7 @@ class Audit(Displayed, view="certify.present.views.verdicts:audit"):
     notes: tuple[str, ...]
     samples: SampleTests | None = None
     risk: float = 0.0
+    keys_shown = "verdict tolerance risk samples notes"
 
     @property
     def title(self) -> str:
@@ -141,12 +139,7 @@ class Audit(Displayed, view="certify.present.views.verdicts:audit"):
     __repr__ = __str__
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "verdict": self.verdict,
-            "tolerance": self.tolerance,
-            "risk": self.risk,
+        return super().to_dict() | {
             "findings": [asdict(finding) for finding in self.findings],
             "log_z": self.log_z and {"lower": self.log_z.lower, "upper": self.log_z.upper},
-            "samples": self.samples and self.samples.to_dict(),
-            "notes": self.notes,
         }

@@ -103,6 +103,12 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:5])) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
+def _are_hidden_units(names: Sequence[str]) -> bool:
+    """As `from_sklearn` names them: h0, h1, ..., or h_0, h_1, ... if a feature has such a name."""
+    prefix = names[0].removesuffix("0") if names else ""
+    return prefix.rstrip("_") == "h" and all(name == f"{prefix}{k}" for k, name in enumerate(names))
+
+
 class _Reader:
     def __init__(self, model: Model, known: Vocabulary, cells: DataCells, layout: Layout) -> None:
         self.model, self.known, self.cells, self.layout = model, known, cells, layout
@@ -230,7 +236,8 @@ class _Reader:
         if own is not None and own != numbers == sorted(own):
             raise InputError("the columns have the variables' numbers in another order; give --columns")
         used = np.array([name not in _ROW_LABELS for name in heading]) if heading else np.ones(width, bool)
-        if (found := int(used.sum())) != (count := self.model.variable_count):
+        found, count = int(used.sum()), self.model.variable_count
+        if found != count and not (found and _are_hidden_units(self.names[found:])):
             raise InputError(
                 f"the data has {counted(found, 'column')} for {counted(count, 'variable')}; "
                 "name them in a heading, or give --columns or --counts"

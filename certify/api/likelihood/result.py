@@ -1,14 +1,14 @@
 """What `certify.log_likelihood` and `certify.compare` return."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from certify.api.bounds import Between
 from certify.api.log_z.result import LogZResult
 from certify.api.results import Stated, at_risk
 from certify.check.core.enclosure import Enclosure
@@ -19,8 +19,12 @@ from solvers.display import Displayed
 _VIEW = "certify.present.views.verdicts:likelihood"
 
 
+class PerRow(Between, Interval):
+    """The mean over the rows."""
+
+
 @dataclass(frozen=True, repr=False)
-class Likelihood(Stated, Displayed, view=_VIEW):
+class Likelihood(Between, Stated, Displayed, view=_VIEW):
     """A proved interval on the sum over the rows of log P(the cells that the row has).
 
     Attributes:
@@ -39,26 +43,17 @@ class Likelihood(Stated, Displayed, view=_VIEW):
     log_z: LogZResult
     notes: tuple[str, ...]
     _row_weights: Callable[[], Enclosure] = field(compare=False)
+    keys_shown = "width risk per_row rows incomplete_rows log_z notes"
 
     @cached_property
     def by_row(self) -> Enclosure:
         """Arrays `lower` and `upper`: an entry for each row whose count is not 0. Made when first used."""
         return row_likelihoods(self._row_weights(), Interval(self.log_z.lower, self.log_z.upper))
 
-    def __iter__(self) -> Iterator[float]:
-        return iter((self.lower, self.upper))
-
     @property
-    def width(self) -> float:
-        return Interval(self.lower, self.upper).width
-
-    @property
-    def per_row(self) -> Interval:
+    def per_row(self) -> PerRow:
         mean = (Enclosure(np.asarray(self.lower), np.asarray(self.upper)) / self.rows).clip(-np.inf, 0.0)
-        return Interval(float(mean.lower), self.upper if self.upper == -math.inf else float(mean.upper))
-
-    def __contains__(self, value: float) -> bool:
-        return self.lower <= value <= self.upper
+        return PerRow(float(mean.lower), self.upper if self.upper == -math.inf else float(mean.upper))
 
     def __str__(self) -> str:
         lines = [
@@ -70,19 +65,6 @@ class Likelihood(Stated, Displayed, view=_VIEW):
 
     __repr__ = __str__
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "lower": self.lower,
-            "upper": self.upper,
-            "width": self.width,
-            "risk": self.risk,
-            "per_row": {"lower": self.per_row.lower, "upper": self.per_row.upper},
-            "rows": self.rows,
-            "incomplete_rows": self.incomplete_rows,
-            "log_z": self.log_z.to_dict(),
-            "notes": self.notes,
-        }
-
 
 @dataclass(frozen=True, repr=False)
 class SampledLikelihood(Likelihood):
@@ -90,9 +72,7 @@ class SampledLikelihood(Likelihood):
 
     risk: float = field()
     proved: Likelihood = field()
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"proved": self.proved.to_dict()}
+    keys_shown = "proved"
 
 
 class Preference(StrEnum):
@@ -111,12 +91,13 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Displayed, view=_VIEW):
+class Comparison(Between, Displayed, view=_VIEW):
     """`lower` and `upper` bound the first model's log-likelihood minus the second's."""
 
     first: Likelihood
     second: Likelihood
     risk: float = 0.0
+    keys_shown = "verdict risk first second"
 
     @property
     def proved(self) -> "Comparison":
@@ -145,9 +126,6 @@ class Comparison(Displayed, view=_VIEW):
             else Preference.UNDECIDED
         )
 
-    def __iter__(self) -> Iterator[float]:
-        return iter(self._difference)
-
     def __bool__(self) -> bool:
         return self.verdict is Preference.BETTER
 
@@ -161,13 +139,3 @@ class Comparison(Displayed, view=_VIEW):
         return "\n".join(lines)
 
     __repr__ = __str__
-
-    def to_dict(self) -> dict[str, Any]:
-        sides = {"first": self.first.to_dict(), "second": self.second.to_dict()}
-        return {
-            "verdict": str(self.verdict),
-            "lower": self.lower,
-            "upper": self.upper,
-            "risk": self.risk,
-            **sides,
-        }

@@ -1,32 +1,14 @@
 """What `certify.log_z` returns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-from certify.api.results import AtRisk, Result, Searched, Stated, at_risk
+from certify.api.bounds import Bounds
+from certify.api.results import AtRisk, Searched, Stated, at_risk
 from certify.check.core.interval import Interval, format_end
 from solvers.display import Displayed
 from solvers.wording import counted
-
-
-@dataclass(frozen=True)
-class Bounds(Result):
-    """`lower` ≤ a number ≤ `upper`."""
-
-    lower: float
-    upper: float
-    keys_shown = "lower upper width"
-
-    @property
-    def width(self) -> float:
-        return Interval(self.lower, self.upper).width
-
-    def __iter__(self) -> Iterator[float]:
-        return iter((self.lower, self.upper))
-
-    def __contains__(self, value: float) -> bool:
-        return self.lower <= value <= self.upper
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from certify.api.log_z.result import Bounds
+from certify.api.bounds import Between, Bounds
 from certify.api.results import AtRisk, Result, Stated, at_risk, plain
 from certify.check.core.enclosure import Enclosure
 from certify.check.core.interval import format_end
@@ -72,16 +72,10 @@ class Pair(Result, Joint):
         return "states as ±1" if self.lower.shape == (2, 2) else "+1 if the states agree, else -1"
 
 
-class Probability(Result, ProvedEvent):
+class Probability(Between, ProvedEvent):
     """If the evidence has positive weight, `lower` ≤ P(event | evidence) ≤ `upper`. `defined` says it has."""
 
-    keys_shown = "lower upper defined"
-
-    def __iter__(self) -> Iterator[float]:
-        return iter((self.lower, self.upper))
-
-    def __contains__(self, value: float) -> bool:
-        return self.lower <= value <= self.upper
+    keys_shown = "defined"
 
     def to_dict(self) -> dict[str, Any]:
         return plain({"event": self.event.states, "given": self.event.given}) | super().to_dict()
@@ -165,6 +159,13 @@ class Marginals(Stated):
         variable, names = variable_index(self.problem.model, positional(key)), self.problem.model.description
         ends = enumerate(zip(self.lower[variable].tolist(), self.upper[variable].tolist(), strict=True))
         return {names.state_name(variable, state): Bounds(*own) for state, own in ends}
+
+    def __contains__(self, key: Any) -> bool:
+        try:
+            self[key]
+        except (InputError, IndexError):
+            return False
+        return True
 
     def __iter__(self) -> Iterator[Ends]:
         return iter((self.lower, self.upper))

@@ -4,20 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from certify.api.log_z.result import Bounds
+from certify.api.bounds import Bounds
 from certify.api.results import AtRisk, Searched, Stated, at_risk
-from certify.check.core.interval import Interval, format_interval
+from certify.check.core.interval import Interval
 from certify.check.moments.observable import Observable, Quantity
 from certify.check.moments.statement import ProvedMoments
 from certify.derived.thermodynamics import entropy
 from solvers.display import Displayed
 from solvers.models import to_factor_graph
 from solvers.wording import counted
-
-
-class Moment(Bounds):
-    def __str__(self) -> str:
-        return format_interval(self.lower, self.upper)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,10 +25,10 @@ class Moments(Stated):
     """
 
     observable: Observable
-    mean: Moment
-    variance: Moment
-    log_z: Moment
-    entropy: Moment | None
+    mean: Bounds
+    variance: Bounds
+    log_z: Bounds
+    entropy: Bounds | None
     statement: ClassVar[str] = "moments"
     keys_shown = "statement quantity beta terms mean variance log_z entropy defined"
 
@@ -89,8 +84,8 @@ class Moments(Stated):
     __repr__ = __str__
 
 
-def _moment(interval: Interval) -> Moment:
-    return Moment(interval.lower, interval.upper)
+def _moment(interval: Interval) -> Bounds:
+    return Bounds(interval.lower, interval.upper)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

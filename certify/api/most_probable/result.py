@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import ClassVar
 
-from certify.api.log_z.result import Bounds
+from certify.api.bounds import Bounds
 from certify.api.results import Searched, Stated
 from certify.check.core.enclosure import Enclosure, enclose
 from certify.check.core.interval import format_end, format_interval

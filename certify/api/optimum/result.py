@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
-from certify.api.log_z.result import Bounds
+from certify.api.bounds import Bounds
 from certify.api.results import Searched
 from certify.check.core.enclosure import Enclosure
 from certify.check.core.interval import Interval, format_end

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from certify.api.results import at_risk
+from certify.api.results import Result, at_risk
 from certify.api.sweep.point import Point, SampledPoint
 from certify.check.core.interval import Interval, format_interval
 from certify.derived.thermodynamics import Bands, mean_of
@@ -59,7 +59,7 @@ class SweepProgress(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class SweepResult:
+class SweepResult(Result):
     """The points that were asked for, by model and then by rising β.
 
     Attributes:
@@ -78,6 +78,7 @@ class SweepResult:
     certificates: tuple[Path, ...]
     moment_certificates: tuple[dict[str, Path], ...]
     risk: float = 0.0
+    keys_shown = "points risk resumed interrupted"
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draw the bands per variable, on screen or into a .png, .svg or .pdf file. Returns the axes."""
@@ -102,16 +103,12 @@ class SweepResult:
         return optional("pandas", "pandas").DataFrame([point.to_dict() for point in self.points])
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "points": [point.to_dict() for point in self.points],
+        return super().to_dict() | {
             "failures": [{"model": f.model, "beta": f.beta, "error": str(f)} for f in self.failures],
             "certificates": list(map(str, self.certificates)),
             "moment_certificates": [
                 {name: str(path) for name, path in own.items()} for own in self.moment_certificates
             ],
-            "risk": self.risk,
-            "resumed": self.resumed,
-            "interrupted": self.interrupted,
             "reading": self.readings,
         }
 
