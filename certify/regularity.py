@@ -153,6 +153,9 @@ def sampled_estimate(
 
     The error is of order ε·n·‖J‖_F when no few rows of J hold much of that norm. Nothing is proved.
 
+    It follows Theorem 1.14 of Jain, Koehler and Mossel (2018). Unlike there, the cuts come from a greedy
+    search with at most eight of them, so the theorem's probability of success is not claimed.
+
     Args:
         coupling: given arrays i and j with i < j, returns the array of J_ij.
         field: given an array of spins, returns their h.

@@ -43,10 +43,24 @@ def assert_fixed_point(
 ) -> None:
     """Assert that beliefs belong to a fixed point of belief propagation, however far from the truth that is.
 
-    One more update may move no probability by more than the tolerance. A `log_z` must be the beliefs' Bethe
-    value, within the tolerance for each variable. This is a test in floating point, and no proof. A failure
-    names the bug if it is a common one. The options are `time`, `block` and `decimal`, as for
+    It needs beliefs for every variable, and no messages. It passes if they are within the tolerance of our
+    own converged run, or if one more update would move no probability by more than that. The fixed point need
+    not be stable. A `log_z` must be the beliefs' Bethe value, within the tolerance for each variable. This is
+    a test in floating point, and no proof. The options are `time`, `block` and `decimal`, as for
     `certify.audit`.
+
+    A failure gives the variable that moves most, and names the cause if it is one of these bugs:
+
+    - in the update: a message that includes what its recipient sent, max-product, or mean field;
+    - in the model: tables transposed, fields left out or counted twice, couplings doubled or halved, or the
+      wrong sign;
+    - in the output: not normalised, logs, or states in reverse order.
+
+    Otherwise it gives the distance to our own fixed point, which tells a run that stopped early.
+
+    Test on a model with loops, uneven fields and asymmetric tables: without a field, uniform beliefs are a
+    fixed point of most wrong updates too. Where two factors share two variables, BP that merges them has
+    other fixed points, so merge them in the model as well.
     """
     __tracebackhide__ = True
     if failure := fixed_point_failure(model, beliefs, log_z, tolerance, **options):

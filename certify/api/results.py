@@ -44,7 +44,17 @@ class Stated(Result):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class AtRisk(Stated):
-    """Intervals from random draws, within those of `proved`. All hold, but for a chance of `risk`."""
+    """Intervals from random draws, within those of `proved`. All hold, but for a chance of `risk`.
+
+    Their `statement` is "sampled-log-z", "sampled-marginals" or "sampled-moments", so that no script takes
+    them for a proof.
+
+    Attributes:
+        risk: a proof has this too, as 0.
+        proved: the result that holds with no risk, with its own certificate. A proof's is itself, and is not
+            repeated in JSON.
+        draws: the number of weighted draws and annealed chains.
+    """
 
     risk: float = field()
     proved: Any = field()
@@ -95,8 +105,10 @@ class Searched(Stated):
     """What a search adds to the statement that it proved.
 
     Attributes:
-        certificate: proves the statement to `certify.verify`.
-        notes: methods that gave up or do not apply, and conditions that are missed.
+        certificate: proves the statement to `certify.verify`, which returns the result without these four.
+        seconds: the time taken.
+        stop: why the run ended, in words.
+        notes: methods that gave up, were ruled out or do not apply, and conditions that are missed.
     """
 
     certificate: "Certificate"

@@ -41,9 +41,16 @@ def verify(
     """Replay a certificate, or the file that holds one, and return the statement that it proves.
 
     Its attribute `statement` names its kind, `str` gives it in words, rounded outward, and `to_dict` as data.
-    With `reference`, a certificate about log Z is replayed by the slow second checker instead, on one thread.
-    For a run with a `risk`, it draws afresh and returns what it finds at that risk, with the proof as
-    `proved`.
+    It is the claim itself, so it prints the same interval as the run that made it.
+
+    The certificate of a run with a `risk` holds no seed and no sampled interval. So this draws afresh, from
+    the operating system's randomness, and returns what it finds at that risk, with the proof as `proved`.
+    That interval is as wide as the maker's, but not the same.
+
+    Args:
+        evidence: the same as the certificate was made with.
+        time: give up after this many seconds.
+        reference: replay a certificate about log Z with the slow second checker instead, on one thread.
 
     Raises:
         Rejected: it is damaged, is for another model, or does not prove its claim.

@@ -1,4 +1,4 @@
-"""The certificate file and the model's digest, as docs/certificates.md specifies them."""
+"""The certificate file and the model's digest, as docs/proofs/format.md specifies them."""
 
 import hashlib
 import io

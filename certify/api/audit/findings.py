@@ -38,6 +38,28 @@ class Kind(StrEnum):
 class AuditFinding:
     """One thing that an audit found.
 
+    These kinds bear on the verdict:
+
+    - `within-tolerance`, with the largest possible error; `far-from-truth`, with the least; and `undecided`,
+      with what might settle it.
+    - `marginals-undefined`: Z = 0, so any beliefs are refuted.
+    - `impossible-samples`: a sample has weight 0, which refutes at no risk.
+    - `unlikely-samples`: the mean energy is wrong (`too-hot`, `too-cold`), or the energies' `spread`, or the
+      frequency of a state (`marginals`), or of a pair's joint state or agreement (`correlations`).
+    - `not-refuted`: the `energy`, `marginals` or `correlations` of samples met these intervals. Wide ones
+      mean a weak test.
+
+    These are diagnostics, and are left out if the time runs short:
+
+    - `not-a-distribution`: `not-a-number`, `negative` or `unnormalised`.
+    - `fixed-point`, `not-a-fixed-point`: whether the beliefs belong to any fixed point of BP. It needs
+      beliefs for every variable.
+    - `below-bethe-optimum`: they are a fixed point, but other beliefs have a higher Bethe value.
+    - `likely-slip`: undoing this mistake removes the error. For log Z: `log10`, `ln-for-log10`, `log2`,
+      `sign`, `n-ln-2`, `offset`, `per-variable`, `free-energy`, `no-log` or `transposed`. For beliefs:
+      `unnormalised`, `logs`, `reversed-states`, `transposed` or `max-marginals`.
+    - `dependent-samples`: the energies of successive rows are correlated.
+
     Attributes:
         about: "log_z", "beliefs" or "samples".
         proved: True if it rests on checked bounds; False for a floating-point diagnostic.
@@ -68,9 +90,14 @@ def verdict_of(findings: Iterable[AuditFinding]) -> Verdict:
 
 @dataclass(frozen=True)
 class Energies:
-    """The samples' mean and variance of the energy, and proved intervals on the model's.
+    """The samples' `mean` and `variance` of the energy, and proved intervals on the model's.
 
-    If the samples are thermal at some inverse temperature, it is in `beta`. It is None for a model at β = 0.
+    Attributes:
+        model_mean, model_variance: those intervals.
+        beta: the effective inverse temperature, to set against `model_beta`. If the samples follow the model
+            at some β, it lies in this interval, but for a quarter of the false-alarm risk. If they follow
+            none, it is only where their mean energy fits. Ground states have no upper bound. It is None for a
+            model at β = 0.
     """
 
     mean: float
@@ -102,9 +129,16 @@ class SampleTests(Result):
 class Audit(Result, Displayed, view="certify.present.views.verdicts:audit"):
     """Proven: every claimed number is within the tolerance of the truth. Refuted: at least one is not.
 
-    `log_z` and `marginals` are the intervals behind the verdict, with their certificates. Samples can
-    be refuted and never proven; `samples` has what they were held to. `risk` bounds the chance that any
-    of those intervals is wrong, and is 0 if all are proved.
+    It is true only when proven, so `assert certify.audit(...)` means what it says. `plot()` draws the
+    intervals behind the verdict, of the worst variables if any are wrong. With `beliefs=` it draws their
+    errors against the tolerance.
+
+    Attributes:
+        verdict: "proven", "refuted" or "undecided". For samples the best is "undecided".
+        findings: what was seen, each an `AuditFinding`.
+        log_z, marginals: the intervals behind the verdict, with their certificates.
+        samples: what samples were held to: their `count`, the `false_alarm`, and their `energies`.
+        risk: bounds the chance that any of those intervals is wrong, and is 0 if all are proved.
     """
 
     verdict: Verdict

@@ -61,6 +61,13 @@ def audit(
 
     With no `beliefs`, `log_z` or `samples`, it runs belief propagation and audits both of its answers.
 
+    The intervals are narrowed only until the verdict is settled.
+
+    Samples may also be the result of `certify.sample` or `solvers.gibbs`. They may leave out observed
+    variables. Any other variable that some row lacks is not tested, and then neither are the energies. All
+    pairs are tested if the model has at most 2¹⁶ states, and otherwise those that share a factor. Beyond
+    20,000 joint states, the seed picks some.
+
     Args:
         evidence: observed states, as `{variable: state}` or a file.
         beliefs: a row of probabilities for each variable, a dict of such rows for some variables, a solver's

@@ -91,7 +91,7 @@ class LocalStability:
 
     @property
     def stable(self) -> bool | None:
-        """None if the messages are not near a fixed point, or there is no radius."""
+        """None if the residual is above 1e-6, or there is no radius."""
         return self.radius < 1 if self.radius is not None and self.residual <= _FIXED else None
 
     def __repr__(self) -> str:
@@ -125,7 +125,16 @@ def local_stability(
 
 
 class UniformGraphResult(UniformGraph, Displayed, view="certify.present.views.propagation:uniform"):
-    """A `UniformGraph` with a table and a plot."""
+    """Where equal messages end up on a regular graph with one coupling and no field.
+
+    `plot()` draws the cavity field after a sweep against that before.
+
+    Attributes:
+        phase: "paramagnetic", "ferromagnetic", "oscillating", or "undecided" within rounding of the
+            threshold.
+        field, message, cavity, belief, distance: proved intervals, for the solution that favours +1.
+        crossings: the zeros of `error_variation`.
+    """
 
 
 def uniform_graph(degree: int, coupling: float) -> UniformGraphResult:

@@ -31,7 +31,17 @@ _SECONDS_TO_BOX = 1e-7
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DistanceResult(Distance, Displayed, view="certify.present.views.propagation:distances"):
-    """A `Distance` between two sets of beliefs about this model."""
+    """Upper bounds for each variable on the distance between two beliefs b and b′. There is no certificate.
+
+    If the time is too short even to read every table, those left over count as up to twice as strong and
+    their residuals as infinite, so the bounds near them say little. `plot()` draws `probability` in rising
+    order.
+
+    Attributes:
+        log_range: half the spread of log(b/b′) over the states.
+        log_ratio: |log b − log b′|.
+        probability: |b − b′|.
+    """
 
     model: Model
 
@@ -114,6 +124,9 @@ def accuracy(
 
     The messages are as in `distance_to_fixed_point`, and need not have converged. The trees are deepened
     until they are complete, stop gaining or use up the `time`; or they are cut at `depth`. It assumes Z > 0.
+
+    With a `depth`, it raises `LimitReached` if that tree takes longer. The intervals always hold BP's own
+    belief, so they cannot show that BP is wrong. `certify.marginals` can.
     """
     depth = None if depth is None else checked_count(depth, "depth", 1, MOST_DEPTH)
     layout, residuals, limits = _opening(model, messages, merge, Limits.of(time, memory))

@@ -26,17 +26,7 @@ class StatedCondition(Result, Condition):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Convergence(Result, ProvedConvergence):
-    """What is proved about belief propagation on one model. `proven` False means undecided, not divergent.
-
-    Attributes:
-        proven: there is one fixed point, and every fair schedule reaches it from any positive messages.
-        conditions: each sufficient condition that applies, with its `value`, `margin` and `holds`.
-        rate: an upper bound on the factor by which errors shrink in a parallel sweep, in the long run.
-        sweeps: this many undamped parallel sweeps bring every log belief within `tolerance` of its limit.
-        largest_scale: convergence is proved with the log weight multiplied by up to this; 0 if by none.
-        largest_beta: the same, as the β that the model was read with.
-        reason: why it is undecided.
-    """
+    """What `verify` returns of a `ConvergenceResult`: all but the certificate."""
 
     conditions: tuple[StatedCondition, ...]
     reason: str | None

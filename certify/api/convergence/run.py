@@ -33,7 +33,25 @@ _WALK_STEPS = 3 * 2**20
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ConvergenceResult(Convergence, Displayed, view="certify.present.views.propagation:convergence"):
-    """A `Convergence`, with the `certificate` that proves it to `certify.verify`."""
+    """What is proved about belief propagation on one model. It is true only when proven.
+
+    `plot()` draws each condition against its limit.
+
+    Attributes:
+        proven: there is one fixed point. Any schedule that keeps updating every message reaches it from any
+            positive messages, with or without damping of their logs. False means undecided, not divergent.
+        reason: why it is undecided.
+        conditions: each that applies, with its `name`, `value`, `margin` = 1 − `value`, `holds` and `depth`.
+            Any value below 1 is a proof. `condition(name)` picks one of "walk-summability", "uniform",
+            "bethe-tree", "maximum-error", "self-avoiding-walk" and "self-avoiding-walk-root".
+        rate: errors shrink by this factor a parallel sweep, in the long run. It is 0 on a forest.
+        sweeps: this many undamped parallel sweeps, from any start, bring every log belief within `tolerance`
+            of its limit. None if no number is proved.
+        largest_scale: convergence is proved with the log weight multiplied by any number up to this; 0 if by
+            none. It is given for undecided models too.
+        largest_beta: the same, times the β that the model was read with.
+        certificate: proves all this to `certify.verify`.
+    """
 
     certificate: Certificate
 
@@ -42,6 +60,9 @@ class ConvergenceResult(Convergence, Displayed, view="certify.present.views.prop
 
         If walk-summability holds here, it holds wherever factors are weaker or missing or variables are
         observed, whatever the fields, unless the margin is as small as the other model's slack.
+
+        That is a fact about the proof: BP itself can converge on a frustrated model and gain fixed points
+        when an edge is removed.
         """
         require_model(other)
         if self.decay is None:

@@ -27,7 +27,14 @@ class PerRow(Between, Interval):
 class Likelihood(Between, Stated, Displayed, view=_VIEW):
     """A proved interval on the sum over the rows of log P(the cells that the row has).
 
+    Only log Z has a certificate. To repeat the sums over the rows, run the call again. `plot()` draws
+    `per_row` beside `uniform_per_row`.
+
     Attributes:
+        lower, upper, width: the interval on the total.
+        per_row: that on the mean.
+        by_row: arrays `lower` and `upper`, with an entry for each row whose count is not 0. They are made
+            when first used, in up to `time` again if cells are missing.
         rows: how many there are, each as often as its count says.
         incomplete_rows: rows with a missing cell or a variable that has no column.
         uniform_per_row: for scale, about what `per_row` would be if all states were equally likely.
@@ -92,7 +99,13 @@ _MEANINGS = {
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Between, Displayed, view=_VIEW):
-    """`lower` and `upper` bound the first model's log-likelihood minus the second's."""
+    """Which of two models gives the data the higher likelihood. It is true only when "better".
+
+    Attributes:
+        verdict: "better" or "worse", said of the first model, or "undecided" if the difference may be 0.
+        lower, upper: bounds on the first model's log-likelihood minus the second's.
+        first, second: the two likelihoods.
+    """
 
     first: Likelihood
     second: Likelihood

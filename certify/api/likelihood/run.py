@@ -48,6 +48,10 @@ def log_likelihood(
 ) -> Likelihood:
     """Prove an interval on the log-likelihood of the data. A missing cell is summed over.
 
+    A row's missing cells are summed out exactly where that takes up to 2²⁰ table entries. Harder rows, and
+    any that the time does not reach, get bounds from the methods of `certify.log_z`; a note says what they
+    add. A row of probability 0 makes the result [-inf, -inf]. Reading the data does not count against `time`.
+
     Args:
         data: a path, a two-dimensional array, a pandas frame or a dimod SampleSet, with a row a sample.
         evidence: observed states, as `{variable: state}` or a file.
@@ -97,6 +101,9 @@ def compare(
 
     The run ends once that is decided. `time` and `risk` are for both models; the rest is as for
     `log_likelihood`.
+
+    Both models must use the same columns. The command reads both with the same options, but for `--fields`,
+    `--table-order` and those that start with `--second`.
     """
     first, second = observing(first, evidence), observing(second, evidence)
     seed = checked_seed(seed)

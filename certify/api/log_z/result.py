@@ -59,11 +59,16 @@ class SampledLogZ(AtRisk, LogZ):
 class LogZResult(Searched, LogZ, Displayed, view="certify.present.views.log_z:log_z"):
     """A proved interval on log Z.
 
+    `plot()` draws each method's bounds, as distances from the interval's middle on a signed log scale.
+    `estimates={name: number or estimate}` adds those, and `kind="history"` draws width against time.
+
     Attributes:
+        lower, upper, width: the interval; `x in result` tests it.
         lower_method, upper_method: the method behind each side; several, joined by "+", if components differ.
         by_method: the interval that each method reached by itself.
-        history: the interval after each improvement. It only narrows.
-        outlook: what more time is likely to buy. This is an estimate.
+        history: the interval after each improvement, with its `seconds`. It only narrows.
+        outlook: an estimate of what four times the time would buy, or of the time that an exact answer needs;
+            empty if the run gives no ground for one.
     """
 
     lower_method: str

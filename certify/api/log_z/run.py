@@ -44,13 +44,17 @@ def log_z(
         time: seconds of wall time for search and check together; compiling kernels does not count.
         width: stop as soon as the interval is this narrow.
         risk: allow a chance this small, such as 1e-9, that the interval is wrong, and narrow it by random
-        draws.
-            The result then has this `risk`, and keeps the proof as `proved`.
+            draws. The result then has this `risk`, and keeps the proof as `proved`.
         memory: working memory, in bytes or as in "500M"; 4G by default.
-        methods: use only these. A side that they do not give is the trivial bound.
-        size: run the one method given at this fixed size. The result is then the same on every run.
-        start: a state, or beliefs as `audit` takes them. The lower bound is then at least that state's log
-            weight, or those beliefs' mean-field value.
+        methods: use only these; by default all but "dobrushin". A side that they do not give is the trivial
+            bound.
+        size: run the one method given at this fixed size. The result then depends on `seed` and `memory`
+            alone.
+        start: a state or beliefs. The lower bound is then at least that state's log weight, or those beliefs'
+            mean-field value, whatever the `methods`. A state is an index for each variable (or ±1 for two
+            states), `{variable: state}`, or a file of one whole number a variable. Beliefs are as `audit`
+            takes them. Variables that are left out start uniform. A start that meets a zero of the model
+            guides a short search for a state that does not.
         progress: called with each narrower interval.
 
     >>> import math, solvers

@@ -62,7 +62,16 @@ class Ends(Sequence[Floats]):
 
 
 class Pair(Result, Joint):
-    """`lower[a, b]` ≤ P(first = a, second = b) ≤ `upper[a, b]`."""
+    """`lower[a, b]` ≤ P(first = a, second = b) ≤ `upper[a, b]`, for the two `variables`.
+
+    For two binary variables, `correlation` is E[xy], not Pearson's, and `covariance` is E[xy] − E[x]E[y],
+    each as (lower, upper). The first state counts as −1 and the second as +1, **even if the model was given
+    in 0/1 coding**. In that coding the covariance is a quarter of this one, and E[xy] lies between `lower[1,
+    1]` and `upper[1, 1]`.
+
+    With more states, the correlation is the probability that the two states have the same number minus the
+    probability that they differ, and the covariance subtracts what independent copies would give.
+    """
 
     keys_shown = "variables lower upper correlation covariance"
 

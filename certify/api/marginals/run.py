@@ -49,7 +49,25 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MarginalsResult(Searched, Marginals, Displayed, view="certify.present.views.marginals:marginals"):
-    """Proved intervals on probabilities. `methods` are the routes that have a proof in the certificate."""
+    """Proved intervals on probabilities. `result[variable, state]` is one of them.
+
+    `result[variable]` is a dict of them by the states' names, which are strings.
+
+    `plot()` draws up to 20 by name, and more in rising order. `beliefs=` adds an estimate, or a row for each
+    variable.
+
+    Attributes:
+        lower, upper: the ends, as `lower[v][s]` or `lower[v, s]`, by names or positions. `lower.flat` has all
+            in one array, with v's from `lower.offsets[v]`. `numpy.asarray(lower)` is a matrix if all
+            variables have as many states.
+        widths, width: each variable's widest interval, and the widest of all that was asked for.
+        defined: whether Z > 0 is proved. If the zeros are too hard to settle, the intervals hold on that
+            condition.
+        pairs: a `Pair` for each that was asked for.
+        events: for each, `lower`, `upper`, and `defined`: whether its evidence is proved possible.
+        variable_names, state_names: the model's, or None.
+        methods: the routes that have a proof in the certificate.
+    """
 
     methods: tuple[str, ...]
     keys_shown = "methods"
@@ -82,22 +100,26 @@ def marginals(
 ) -> MarginalsResult:
     """Prove `lower[v][s]` ≤ P(variable v has state s) ≤ `upper[v][s]`. Ctrl-C returns the best so far.
 
+    An observed state gets [1, 1]. An impossible one gets [0, 0] when propagation shows it, and always when
+    the route "exact" finishes.
+
     Args:
         evidence: observed states, as `{variable: state}` or a file.
         time: seconds of wall time for search and check together; compiling kernels does not count.
         width: stop as soon as every interval that was asked for is this narrow.
         risk: allow a chance this small, such as 1e-9, that any interval is wrong, and narrow them by random
-        draws.
-            The result then has this `risk`, and keeps the proof as `proved`.
+            draws. The result then has this `risk`, and keeps the proof as `proved`.
         memory: working memory, in bytes or as in "500M"; 4G by default.
-        variables: spend the time on these only, by index or name; on all by default.
-        pairs: also bound the joint distribution of these pairs of variables, or of all "edges".
+        variables: spend the time on these only, by index or name; on all by default. The others may stay at
+            [0, 1]. Give `[]` to ask for pairs or events alone.
+        pairs: also bound the joint distribution of these pairs of variables, or with "edges" of all that
+            share a factor.
         events: also bound these, each `{variable: state}` or `({variable: state}, {evidence})`.
-        methods: use only these routes, such as "exact" or "walk-tree"; docs/marginals.md lists them.
-        progress: called whenever intervals narrow.
+        methods: use only these routes, such as "exact" or "walk-tree"; docs/reference/methods.md lists them.
+        progress: called whenever intervals narrow, with the `seconds` and the `median` and `largest` width.
 
     Raises:
-        UndefinedMarginals: Z = 0 is proved. It is an `InputError`.
+        UndefinedMarginals: Z = 0 is proved, or an event's evidence is impossible. It is an `InputError`.
 
     >>> import solvers
     >>> result = marginals(solvers.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 5, 6])]))

@@ -90,7 +90,19 @@ def _moment(interval: Interval) -> Bounds:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MomentsResult(Searched, Moments, Displayed, view="certify.present.views.moments:moments"):
-    """Proved intervals on a mean and a variance. `distances` are the δ of the tilts by ±δ that gave them."""
+    """Proved intervals on a mean and a variance.
+
+    The certificate holds the sum, so `verify` needs only the model. Read in its answer which sum was proved.
+
+    Attributes:
+        mean, variance, log_z: intervals, each with `lower`, `upper` and `width`.
+        entropy: for the energy, an interval on the entropy in nats.
+        quantity: "energy", "magnetisation" or "terms".
+        beta, terms: the energy's β, or your terms as `variables` and a flat `table`.
+        observable: `observable.values(states)` evaluates the sum on rows of state indices.
+        defined: whether Z > 0 is proved. If not, the intervals hold on that condition.
+        distances: the δ of the tilts by ±δ that gave the intervals.
+    """
 
     distances: tuple[float, ...]
     keys_shown = "distances"

@@ -47,11 +47,24 @@ def moments(
 ) -> MomentsResult:
     """Prove intervals that hold the mean and the variance of a sum of terms. Ctrl-C returns the best so far.
 
+    All sums are totals. `of` is one of:
+
+    - "energy": minus the log weight, offset included, without the β of `read` or `scaled`. It is refused at β
+      = 0, where the model no longer holds it.
+    - "magnetisation": Σx, with state 0 as −1 and state 1 as +1, also in a 0/1 convention.
+    - "count": the number of variables that are true, which is the state called 1, yes or the like, or the
+      second of two without names.
+    - `["cough", "rash"]`: 1 for each of these that is true.
+    - `{"cough": "yes", "fever": "high"}`: 1 for each that is in its state. A single value is never a weight.
+    - `{"fever": [0, 1, 3]}` or `{"fever": {"high": 3}}`: a value for each state.
+    - `[({"cough": "yes", "fever": "high"}, 2.5)]`: that weight where all these states hold, or 1 if none is
+      given.
+    - `[(["cough", "fever"], table)]`: a value for each joint state, laid out as a factor's table.
+    - a model on the same variables: its log weight.
+
+    A list may mix its kinds of term, and so may a dict.
+
     Args:
-        of: "energy", which is minus the log weight without β; "magnetisation", the sum of the ±1 spins;
-            "count", the number of variables that are true; or your own sum. That is a list of variables to
-            count, `{variable: state}`, or a list of terms `({variable: state, ...}, weight)` and
-            `(variables, table)`.
         evidence: observed states, as `{variable: state}` or a file.
         time: seconds of wall time for search and check together.
         width: stop as soon as both intervals are this narrow.

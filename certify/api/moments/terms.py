@@ -23,7 +23,7 @@ def quantity_named(name: object) -> str:
 
 
 def observable_of(model: Model, of: Any) -> Observable:
-    """See "Your own sums" in docs/moments.md for the forms."""
+    """`certify.moments` lists the forms."""
     if isinstance(of, Observable):
         return of
     if isinstance(of, str):

@@ -84,7 +84,19 @@ class MostProbable(Bounds, Stated):
 class MostProbableResult(
     Searched, MostProbable, Displayed, view="certify.present.views.most_probable:most_probable"
 ):
-    """A state, and a proved interval on its log weight and on the largest."""
+    """A state, and a proved interval on its log weight and on the largest.
+
+    Of several best states, any one may be returned. Subtract log Z for a log probability.
+
+    Attributes:
+        state: a state index for each variable, or None if no state of positive weight was found.
+        by_name: the same as `{variable: state}`, which `model.given` accepts.
+        lower, upper: `lower` ≤ the log weight of `state` ≤ the largest log weight ≤ `upper`. `upper` is −∞ if
+            Z = 0 is proved.
+        width: no state is more than exp(`width`) times as probable as this one.
+        energy: an interval that holds both the least energy and that of `state`, as `moments` defines it.
+            None if β ≤ 0 or Z = 0.
+    """
 
     def __str__(self) -> str:
         return f"{super().__str__()}\n{self.ending()}"

@@ -21,7 +21,19 @@ from solvers.options import checked_seed
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BetheResult(OptimumResult, BetheOptimum):
-    """A proved interval on the Bethe optimum. `rounds` linear programs, or Newton steps, led to the box."""
+    """A proved interval on the Bethe optimum. `plot()` draws the box, or else the interval.
+
+    Attributes:
+        lower, upper, width: the interval. Its upper end is no bound on log Z.
+        lower_method, upper_method: the rule behind each end.
+        box, box_width: `box.lower` and `box.upper` bound the cavity fields at a global maximiser; or None.
+            Row 0 is from `model.i` to `model.j`, and row 1 back. It speaks of the stored numbers, since a
+            field of −1e-17 can move a maximiser. With no field, its mirror image holds a maximiser too.
+        rates: after t `sweeps`, `a_priori_gap` = √(8mn(1 + max J)/t) (Koehler 2019, Theorem 1.3) and
+            `computed_gap` bound how far the dual value is below the optimum. `computed_distance` bounds how
+            far any cavity field is from its own.
+        rounds: the linear programs, or Newton steps, that led to the box.
+    """
 
     rounds: int
     keys_shown = "rounds"
@@ -40,13 +52,21 @@ def bethe_optimum(
 ) -> BetheResult:
     """Prove an interval on the Bethe optimum of a binary pairwise model. Ctrl-C returns the best one so far.
 
-    If spin flips make the model a ferromagnet, only rounding is left of the width, and `box` holds the
-    optimal messages. Any other gets a true interval, from belief propagation below and its reweighted dual
-    above.
+    The Bethe value of locally consistent beliefs is their expected log weight, plus the variables' entropies,
+    minus each edge's mutual information. The width of the interval on its maximum is:
+
+    - for a ferromagnet, which has J ≥ 0 and h ≥ 0 after spin flips: rounding. `box` holds the optimal
+      messages, unless the model is given as tables; `certify.to_ising` then gets one.
+    - for a ferromagnet but for small negative entries: at most twice their total.
+    - for any other: from the best run of BP up to its reweighted dual, or to the optimum with |J| and |h|.
+
+    Impossible states are removed first, so evidence is allowed, and tables on the same pair count as one
+    edge. More states, larger factors, or zeros that remain raise `InputError`.
 
     Args:
         evidence: observed states, as `{variable: state}` or a file.
-        solver: "newton", the default, or the cvxpy solver for the convex program, such as "scs" or "ecos".
+        solver: "newton", the default, or the cvxpy solver for the linear program of each Newton step: "scs",
+            "ecos", "clarabel" or "highs".
         sweeps: for a ferromagnet, also prove how near that many sweeps from all-ones come, as `rates`.
         time: seconds for search and check together. Following the `sweeps` comes on top.
 
@@ -79,7 +99,7 @@ def bethe_optimum(
     interval = finding.interval.widened(form.slack).claimable()
     claim = Witness(lower=interval.lower, upper=interval.upper, **({"sweeps": sweeps} if sweeps else {}))
     if boxed and form is not model:
-        search.notes.append("no box, since converting tables rounds; solvers.to_ising(model) gets one")
+        search.notes.append("no box, since converting tables rounds; certify.to_ising(model) gets one")
     return BetheResult.of(
         conclude(model, form, claim, finding, unhurried),
         stop=Stop.after(

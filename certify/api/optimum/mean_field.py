@@ -26,9 +26,19 @@ from solvers.options import checked_seed
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MeanFieldResult(OptimumResult, MeanFieldOptimum):
-    """A proved interval on the mean-field optimum F*.
+    """A proved interval on the mean-field optimum. `plot()` draws the box, or else the interval.
 
-    `a_priori_errors` has the published figures on log Z − F*, for reading only.
+    Attributes:
+        lower, upper, width: the interval. Its upper end is no bound on log Z.
+        lower_method, upper_method: the rule behind each end.
+        box, box_width: bounds on each spin's mean at a global maximiser of the stored model, or None.
+        rates: after t `sweeps` of x ← tanh(Jx + h), and with S = 2ΣJ + Σh, `a_priori_gap` = min(S/t,
+            (S/⌊t/2⌋)^(4/3)) bounds the gap in value, and `a_priori_distance` = (S/t)^(1/3) that in any mean
+            (Koehler 2019, Theorems 1.2 and 2.6). `computed_gap` and `computed_distance` follow the exact
+            iterates, and are much smaller.
+        a_priori_errors: published figures on log Z less the optimum, for reading only: "pairwise" and
+            "any_order".
+        notes: whether Dobrushin's condition and concavity hold, and by how much they are missed.
     """
 
     a_priori_errors: Mapping[str, float]
@@ -54,12 +64,23 @@ def mean_field_optimum(
 ) -> MeanFieldResult:
     """Prove an interval on F*, the maximum of expected log weight plus entropy over product distributions.
 
-    Every model gets a true interval. It is narrow for attractive couplings and where λ_max(J) ≤ 1.
-    Ctrl-C returns the best one so far.
+    Ctrl-C returns the best one so far. Every model gets a true interval. By `upper_method`, its width is:
+
+    - "concave", where λ_max(J) ≤ 1, as when every row sum of |J| is below 1: rounding, with a box around the
+      one maximiser.
+    - "ferromagnet", where J ≥ 0 and h ≥ 0 after spin flips: rounding, with a box around one maximiser.
+    - "cut", where J ≥ 0 after spin flips, with any fields: it falls with time.
+    - "envelope", where λ_max(J) = 1 + e: about 3e²/4 a spin at most, for small e.
+    - "cells", for couplings near low rank: what the rest of them costs.
+    - "log-z", for any other model: at least log Z − F*.
+
+    The last four have a box only where the fields dominate. Evidence leaves none, and nor do tables that are
+    no Ising model. At a critical point the width stays at rounding, and the box is wider.
 
     Args:
         evidence: observed states, as `{variable: state}` or a file.
-        solver: "newton", the default, or the cvxpy solver for the convex programs, such as "scs" or "ecos".
+        solver: "newton", the default, or a cvxpy solver: "scs", "ecos", "clarabel" or "highs". It only
+            proposes points; docs/reference/convex-programs.md says from which programs.
         sweeps: for a ferromagnet, also prove how near that many sweeps from all-ones come, as `rates`.
         time: seconds for search and check together. Following the `sweeps` comes on top.
 

@@ -47,12 +47,18 @@ class TooFewAccepted(LimitReached):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples(Result):
-    """Independent samples of a model. `states[k, v]` is the index of variable v's state in sample k.
+    """Independent samples of a model.
+
+    With `--output`, the command's JSON has the key `output` in place of `states`.
 
     Attributes:
-        distance: a bound on the total variation between each sample's distribution and the model's.
+        states: `states[k, v]` is the index of variable v's state in sample k, as a 32-bit integer.
+        variable_names, state_names: the model's, or None.
+        distance: a proved bound on the total variation between each sample's distribution and the model's.
+            Only rounding causes it.
         method: what was drawn from; several, joined by "+", if independent parts differ.
         acceptance: the share of draws that was accepted, in the part that cost the most.
+        seconds: the time taken.
     """
 
     states: NDArray[np.int32]
@@ -132,16 +138,20 @@ def sample(
 ) -> Samples:
     """Draw `count` independent samples from exactly the model's distribution, or refuse.
 
+    Draws are accepted at the rate Z / U, for an upper bound U, and independent parts of a model separately.
+
     Args:
         evidence: observed states, as `{variable: state}` or a file.
-        time: the most seconds of wall time; compiling kernels does not count.
-        seed: the same seed gives the same samples, unless the time cuts short the search for a proposal.
+        time: the most seconds of wall time. The search for a proposal takes no more than the count repays.
+        seed: the same seed gives the same samples on any number of threads, unless the time cuts short the
+            search for a proposal.
         memory: working memory, the samples included, in bytes or as in "500M"; 4G by default.
-        methods: draw only from these of "exact", "truncation", "quadratic" and "mini-bucket".
+        methods: draw only from these of "exact", "counting", "truncation", "quadratic" and "mini-bucket".
 
     Raises:
         TooFewAccepted: the samples would take longer than `time`. It is a `LimitReached`, and has the
-        forecast. InputError: Z = 0, so there is nothing to draw.
+            forecast.
+        InputError: Z = 0, or the log weights are so large that the `distance` would pass 1e-4.
 
     >>> import solvers
     >>> sample(solvers.FactorGraph([2, 3], [((0, 1), [0, 0, 0, 0, 0, 6])]), 2).states.tolist()

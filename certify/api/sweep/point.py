@@ -54,7 +54,21 @@ class PointOptions(NamedTuple):
 
 @dataclass(frozen=True)
 class Point(Stated):
-    """Proved intervals for the whole model, not per variable. `delta` is the nearest tilt of β."""
+    """Proved intervals at one `beta`, which multiplies the log weight w. They are totals, not per variable.
+
+    A quantity that is undefined or not asked for is [-inf, inf]: the free energy at β = 0, the last two
+    unless every variable has two states, and the last five unless Z > 0 is proved.
+
+    Attributes:
+        delta: the nearest tilt of β.
+        log_z: log Σ exp(βw).
+        free_energy: −log Z / β.
+        energy: the mean of −w.
+        entropy: log Z + β · energy, in nats.
+        specific_heat: β² times the variance of the energy.
+        magnetisation: the mean of M = Σx over ±1 spins, which is 0 without a field.
+        susceptibility: β times the variance of M.
+    """
 
     model: str
     beta: float

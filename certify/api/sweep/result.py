@@ -63,6 +63,8 @@ class SweepResult(Result):
     """The points that were asked for, by model and then by rising β.
 
     Attributes:
+        points: each a `Point`.
+        failures: each with its `model`, `beta` and `error`. The next run tries them again.
         resumed: how many of the points were read from the file of an earlier run.
         readings: how each model was read.
         certificates: if they were asked for, the file that proves each point's `log_z`.
@@ -100,6 +102,7 @@ class SweepResult(Result):
         return replace(self, points=points, resumed=0, readings={}, certificates=(), moment_certificates=())
 
     def to_pandas(self) -> Any:
+        """A row a point, with the columns `energy_lower`, `energy_upper` and so on."""
         return optional("pandas", "pandas").DataFrame([point.to_dict() for point in self.points])
 
     def to_dict(self) -> dict[str, Any]:

@@ -62,27 +62,45 @@ def sweep(
 ) -> SweepResult:
     """Prove bands on log Z and on the thermodynamic quantities, for each model at each β.
 
-    A model that fails is listed in the result and the rest go on. Ctrl-C returns the points so far.
+    Ctrl-C returns the points so far. A model that cannot be read, or a point whose local worker dies, goes
+    into `failures`, and the rest go on; if it is the only model, `InputError` is raised. Zeros stay zeros at
+    β = 0, and a model with zeros is refused a negative β.
+
+    Each row of `output` holds the model's digest, the settings and a checksum. A name that a spreadsheet
+    would take for a formula or a number is written after an apostrophe. With a `risk` it has the further
+    columns `risk`, for the row's share, and `proved_log_z_lower` and so on. A later run may have other models
+    and other β, and treats the file's rows thus:
+
+    - One for this model and β is used, unless it was cut short, `certificates` has no file for it, or its
+      share of the risk is now too large. One of release 0.1.0 has [-inf, inf] for the last three bands.
+    - Those for other names or other β are kept in the file, and left out of the result.
+    - Those for a different model under this name make that model fail.
+    - If any was edited, or made with another `of`, time, width, memory, method, size or seed, the file is
+      refused and left alone.
 
     Args:
         models: a model or a path, a list of them, or a mapping from names to them.
-        betas: numbers, or text such as "0.1:0.5:9" for nine values from 0.1 to 0.5.
+        betas: numbers, or text such as "0.1:0.5:9" for nine values from 0.1 to 0.5. Commas join several.
         of: "energy" for it, the entropy and the specific heat; "magnetisation" for it and the susceptibility;
             or "free-energy" for that alone. All are sought by default, and fewer get more time each.
         output: a CSV file that gets each point as it finishes. Points that it holds already are not redone.
         evidence: observed states, as `{variable: state}` or a file.
-        certificates: a folder that gets the certificates of each point's log Z, energy and magnetisation.
-        reading: options of `solvers.read`, for the paths.
+        certificates: a folder for each point's certificates. Their names hold the model's name and the start
+            of its digest, and end in `.beta=B.cert` for log Z, `.beta=B.energy.cert` and
+            `.beta=B.magnetisation.cert`. Verify them on `scaled(model, B)`, or for a file with `--beta B`. At
+            β = 0 that of the energy lists its terms, and the entropy is log Z.
+        reading: options of `certify.read`, for the paths.
         time: seconds for each point, probes included.
-        width, memory, methods, size, seed: as for `certify.log_z`, in each run of it.
+        width, memory, methods, size, seed: as for `certify.log_z`, in each run of it. Memory is for each
+            worker.
         risk: allow this chance that any band of any point is wrong, and narrow them by random draws. The
-        points
-            share it equally, and each keeps its proved bands as `proved`.
+            points share it equally, and each keeps its proved bands as `proved`.
         workers: local processes; one a core by default.
         threads: for each worker; by default the cores are shared out among local processes, and 1 elsewhere.
-        executor: run the points here instead. It is left open.
-        scheduler: run the points on the Dask cluster at this address instead.
+        executor: run the points on this `concurrent.futures` executor instead. It is left open.
+        scheduler: run the points on the Dask cluster at this address instead. It needs the extra "dask".
         worker_wait: give up once that cluster has had no worker for this many seconds.
+        progress: called with the counts `done`, `failed` and `total`.
     """
     seed = checked_seed(seed)
     reading = dict(reading or {})

@@ -32,7 +32,9 @@ def sample_command(
     memory: Memory = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only exact, truncation, quadratic or mini-bucket; repeatable."),
+        typer.Option(
+            metavar="NAME", help="Only exact, counting, truncation, quadratic or mini-bucket; repeatable."
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same samples.")] = 0,
     threads: Threads = None,

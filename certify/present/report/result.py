@@ -57,7 +57,21 @@ class Report:
         return contents_of(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything that the page shows. docs/reports.md lists the keys."""
+        """Everything that the page shows, under these keys:
+
+        - log Z: `lower`, `upper`, `width` and `per_variable`. `z` is Z itself, if |log Z| < 700.
+        - −log Z / β, which is null at β = 0: `free_energy` and `free_energy_per_variable`.
+        - each method's bounds, infinite on a side that it does not bound: `by_method`, `lower_method`,
+          `upper_method` and `without_bounds`.
+        - the search: `history`, `seconds`, `stop` and `outlook`.
+        - `marginals`, with BP's beliefs: a row for each of its `variables`.
+        - `estimates` of BP and mean field, with proved bounds on their errors, and the `audit` of BP.
+        - `convergence`, and `regimes`: no loops, attractive, ferromagnet, Dobrushin, concave mean field, and
+          BP converges. Each "holds", "holds but for rounding" on input, "fails" or is "not shown". Its margin
+          is a lower bound on the room to spare, and is negative where the condition is missed.
+        - `certificates`, each with its `command` and its bytes as `base64`.
+        - `reading`, `model`, `run`, `notes` and `version`.
+        """
         return dict(self._contents)
 
     def to_json(self) -> str:

@@ -49,8 +49,17 @@ def report(
 ) -> Report:
     """Prove what the time allows about a model, and write it up. Ctrl-C gives a report of what there is.
 
+    A model whose variables have names leads with its probabilities, and any other with log Z. What leads gets
+    41% of the time and the other 18%, and unused time passes on. A part that cannot fit is left out with a
+    note, and so is an interval on a probability that is wider than 0.9. Drawing takes about a second, so a
+    `time` under 2 s can be overrun.
+
+    Past 10,000 variables, the marginals are those of 1,000 evenly spaced ones, and the audit can refute BP
+    but not prove it. The page shows up to 3,000 states, and a variable's 8 likeliest; the JSON has them all.
+    It names the model's files and variables, but not your folders.
+
     Args:
-        model: if it comes straight from `solvers.read`, the report states the command that verifies it.
+        model: if it comes straight from `certify.read`, the report states the command that verifies it.
         output: where to write the page, or the JSON if the name ends in ".json".
         evidence: observed states, as `{variable: state}` or a file.
         time: seconds of wall time for proving and writing; compiling kernels does not count.
