@@ -1,7 +1,7 @@
 """Weak-regularity decompositions to inspect, and an estimate of log Z from a sample of the couplings.
 
->>> import solvers
->>> model = solvers.families.block_model([6, 4], 1.0, J=[[0.2, -0.1], [-0.1, 0.3]])
+>>> import certify
+>>> model = certify.families.block_model([6, 4], 1.0, J=[[0.2, -0.1], [-0.1, 0.3]])
 >>> np.bincount(decompose(model).atoms).tolist() in ([6, 4], [4, 6])
 True
 """

@@ -24,7 +24,9 @@ smartquotes = False  # They would turn the dashes of an option into one.
 default_role = "code"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
-napoleon_use_ivar = True
+# One entry may describe several names, which this style allows.
+napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_param = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -40,7 +42,7 @@ _OPTIONS_GO_HERE = "<!-- The site adds each command's options here. -->"
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _complete_page)
-    app.connect("autodoc-process-docstring", _keep_mathematics_plain)
+    app.connect("autodoc-process-docstring", _adapt_docstring)
     app.connect("build-finished", _write_index)
 
 
@@ -55,13 +57,12 @@ def _complete_page(app: Sphinx, name: str, source: list[str]) -> None:
         source[0] = source[0].replace(_OPTIONS_GO_HERE, _commands())
 
 
-def _keep_mathematics_plain(
-    app: Sphinx, what: str, name: str, item: Any, options: Any, lines: list[str]
-) -> None:
-    """Outside code, reStructuredText would take |J| for a substitution."""
-    lines[:] = [
-        line if ">>> " in line else re.sub(r"(`[^`]*`)|\|", lambda m: m[1] or r"\|", line) for line in lines
-    ]
+def _adapt_docstring(app: Sphinx, what: str, name: str, item: Any, options: Any, lines: list[str]) -> None:
+    """Link the pages that it names, and keep reStructuredText from taking |J| for a substitution."""
+    for number, line in enumerate(lines):
+        if ">>> " not in line:
+            line = re.sub(r"(`[^`]*`)|\|", lambda match: match[1] or r"\|", line)
+            lines[number] = re.sub(r"\b(docs/[\w/-]+)\.md", r":doc:`/\1`", line)
 
 
 def _write_index(app: Sphinx, error: Exception | None) -> None:

@@ -84,8 +84,8 @@ def audit(
         block: which of several sets of marginals in a libDAI file.
         decimal: "point" or "comma", where a CSV file leaves it open.
 
-    >>> import solvers
-    >>> print(audit(solvers.FactorGraph([2], [([0], [1, 3])]), beliefs=[[0.25, 0.75]]).verdict)
+    >>> import certify
+    >>> print(certify.audit(certify.FactorGraph([2], [([0], [1, 3])]), beliefs=[[0.25, 0.75]]).verdict)
     proven
     """
     model = observing(model, evidence)

@@ -79,8 +79,8 @@ def distance(
         merge: as in `certify.convergence`.
         time: the bound tightens until this many seconds have passed or nothing is left to gain.
 
-    >>> from solvers import families
-    >>> bool(distance(families.torus((3, 3), 0.3)).probability.max() < 1e-15)
+    >>> import certify
+    >>> bool(certify.bp.distance(certify.families.torus((3, 3), 0.3)).probability.max() < 1e-15)
     True
     """
     limits = Limits.of(time, memory)

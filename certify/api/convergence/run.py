@@ -107,8 +107,8 @@ def convergence(
             without zeros. False keeps every factor apart, as most other libraries do.
         time: seconds for the search. The check, some twenty passes over the model, always runs.
 
-    >>> from solvers import families
-    >>> convergence(families.torus((3, 3), 0.3)).proven
+    >>> import certify
+    >>> certify.convergence(certify.families.torus((3, 3), 0.3)).proven
     True
     """
     limits = Limits.of(time, memory, threads)

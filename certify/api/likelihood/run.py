@@ -63,9 +63,9 @@ def log_likelihood(
         width: stop once the interval on the total is this narrow.
         time, risk, memory, methods, seed, threads: as for `certify.log_z`.
 
-    >>> import solvers
-    >>> model = solvers.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 5, 6])])
-    >>> math.log(3 / 21 * 15 / 21) in log_likelihood(model, [[0, 2], [1, None]])
+    >>> import certify
+    >>> model = certify.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 5, 6])])
+    >>> math.log(3 / 21 * 15 / 21) in certify.log_likelihood(model, [[0, 2], [1, None]])
     True
     """
     model = observing(model, evidence)

@@ -57,8 +57,8 @@ def log_z(
             guides a short search for a state that does not.
         progress: called with each narrower interval.
 
-    >>> import math, solvers
-    >>> math.log(21) in log_z(solvers.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 5, 6])]))
+    >>> import certify, math
+    >>> math.log(21) in certify.log_z(certify.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 5, 6])]))
     True
     """
     model = observing(model, evidence)

@@ -121,8 +121,8 @@ def marginals(
     Raises:
         UndefinedMarginals: Z = 0 is proved, or an event's evidence is impossible. It is an `InputError`.
 
-    >>> import solvers
-    >>> result = marginals(solvers.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 5, 6])]))
+    >>> import certify
+    >>> result = certify.marginals(certify.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 5, 6])]))
     >>> bool(result.lower[0][0] <= 2 / 7 <= result.upper[0][0])
     True
     """

@@ -74,9 +74,9 @@ def moments(
     Raises:
         UndefinedMoments: no state has positive weight.
 
-    >>> import solvers
-    >>> coins = solvers.FactorGraph([2, 2], [([0], [1, 3]), ([1], [1, 1])])
-    >>> heads = moments(coins, of=[0, 1])
+    >>> import certify
+    >>> coins = certify.FactorGraph([2, 2], [([0], [1, 3]), ([1], [1, 1])])
+    >>> heads = certify.moments(coins, of=[0, 1])
     >>> 1.25 in heads.mean, 0.4375 in heads.variance
     (True, True)
     """

@@ -34,8 +34,8 @@ def most_probable(
         width: stop as soon as the state is proved this near the best, in log weight.
         memory: working memory, in bytes or as in "500M"; 4G by default.
 
-    >>> import math, solvers
-    >>> best = most_probable(solvers.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 9, 6])]))
+    >>> import certify, math
+    >>> best = certify.most_probable(certify.FactorGraph([2, 3], [((0, 1), [1, 2, 3, 4, 9, 6])]))
     >>> best.state.tolist(), math.log(9) in best
     ([1, 1], True)
     """

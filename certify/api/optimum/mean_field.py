@@ -84,8 +84,8 @@ def mean_field_optimum(
         sweeps: for a ferromagnet, also prove how near that many sweeps from all-ones come, as `rates`.
         time: seconds for search and check together. Following the `sweeps` comes on top.
 
-    >>> import solvers
-    >>> mean_field_optimum(solvers.Ising([[0, 0.5], [0.5, 0]])).width < 1e-12
+    >>> import certify
+    >>> certify.mean_field_optimum(certify.Ising([[0, 0.5], [0.5, 0]])).width < 1e-12
     True
     """
     model = observing(model, evidence)

@@ -153,8 +153,8 @@ def sample(
             forecast.
         InputError: Z = 0, or the log weights are so large that the `distance` would pass 1e-4.
 
-    >>> import solvers
-    >>> sample(solvers.FactorGraph([2, 3], [((0, 1), [0, 0, 0, 0, 0, 6])]), 2).states.tolist()
+    >>> import certify
+    >>> certify.sample(certify.FactorGraph([2, 3], [((0, 1), [0, 0, 0, 0, 0, 6])]), 2).states.tolist()
     [[1, 2], [1, 2]]
     """
     model = observing(model, evidence)

@@ -31,7 +31,7 @@ def _option(metavar: str, text: str, **more: Any) -> Any:
 
 @dataclass(frozen=True)
 class Reading:
-    """Each field is a command-line option and a keyword of `solvers.read`."""
+    """Each field is a command-line option and a keyword of `certify.read`."""
 
     evidence: Annotated[Path | None, _option("FILE", "Observed states: UAI, or lines `name = state`.")] = None
     convention: Annotated[

@@ -67,8 +67,8 @@ def report(
         risk: allow this chance that any interval is wrong, and narrow them by random draws.
         progress: called with a line of text as the work goes on.
 
-    >>> import solvers
-    >>> math.log(4) in report(solvers.FactorGraph([2], [([0], [1, 3])])).log_z
+    >>> import certify
+    >>> math.log(4) in certify.report(certify.FactorGraph([2], [([0], [1, 3])])).log_z
     True
     """
     given, model = model, observing(model, evidence)
