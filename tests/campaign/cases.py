@@ -58,7 +58,7 @@ def _edges(rng: Generator, least: int = 2, density: float = 0.75) -> tuple[int, 
     return count, *battery._random_edges(rng, count, density)
 
 
-def _disguised(rng: Generator, i: Any, j: Any, J: Any, h: Any) -> Case:
+def disguised(rng: Generator, i: Any, j: Any, J: Any, h: Any) -> Case:
     flips = rng.choice([1, rng.choice([-1, 1])], len(h))
     return as_stored(Ising.from_edges(i, j, J * flips[i] * flips[j], h * flips))
 
@@ -79,7 +79,7 @@ def glass(rng: Generator) -> Case:
 
 def ferromagnet(rng: Generator) -> Case:
     (count, i, j), scale = _edges(rng), 10 ** rng.uniform(-2, 1)
-    return _disguised(rng, i, j, scale * rng.random(len(i)), rng.random(count) * rng.choice([0, 0.1, 1]))
+    return disguised(rng, i, j, scale * rng.random(len(i)), rng.random(count) * rng.choice([0, 0.1, 1]))
 
 
 def extreme_spins(rng: Generator) -> Case:
@@ -98,13 +98,13 @@ def critical_mean_field(rng: Generator) -> Case:
     count, i, j = _edges(rng, density=1.0)
     J = [np.ones(len(i)), rng.random(len(i)), rng.normal(0, 1, len(i))][rng.integers(3)]
     top = np.linalg.eigvalsh(Ising.from_edges(i, j, J, np.zeros(count)).dense_couplings())[-1]
-    return _disguised(rng, i, j, J / top * _nearly_one(rng), _faint_fields(rng, count))
+    return disguised(rng, i, j, J / top * _nearly_one(rng), _faint_fields(rng, count))
 
 
 def critical_bethe(rng: Generator) -> Case:
     """A complete graph at the coupling where belief propagation's fixed point splits."""
     count, i, j = _edges(rng, 4, 1.0)
-    return _disguised(rng, i, j, np.arctanh(1 / (count - 2)) * _nearly_one(rng), _faint_fields(rng, count))
+    return disguised(rng, i, j, np.arctanh(1 / (count - 2)) * _nearly_one(rng), _faint_fields(rng, count))
 
 
 def low_rank(rng: Generator) -> Case:
@@ -133,8 +133,12 @@ def decimal_spins(rng: Generator) -> Case:
 
 
 def stated_slack(rng: Generator) -> Case:
+    return at_edge_of_slack((glass, ferromagnet)[rng.integers(2)], rng)
+
+
+def at_edge_of_slack(family: "Family", rng: Generator) -> Case:
     """What was meant lies at the very edge of a slack that is far larger than any rounding."""
-    model, slack = (glass, ferromagnet)[rng.integers(2)](rng).model, 2.0 ** -int(rng.integers(2, 30))
+    model, slack = family(rng).model, 2.0 ** -int(rng.integers(2, 30))
     assert isinstance(model, Ising)
     meant = [Fraction(x) for x in (*model.h, model.offset)]
     meant[rng.choice([0, -1])] += Fraction(slack) * int(rng.choice([-1, 1]))

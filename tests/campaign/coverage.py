@@ -187,7 +187,7 @@ def run(subjects: Sequence[str], options: Namespace) -> int:
     totals = {subject: Counter[str]() for subject in CALLS}
     for block in journal.read(path):
         totals[block["subject"]].update(
-            block["counts"] | {"trials": shards.BLOCK, "failed": len(block["failures"])}
+            block["counts"] | {"trials": block["trials"], "failed": len(block["failures"])}
         )
         for seed, failure in block["failures"].items():
             print(f"FAILED {block['subject']} {seed}: {failure}")

@@ -51,10 +51,11 @@ def _moments(statement: Any, truth: Truth) -> bool:
         return certain
     if observable.quantity is Quantity.ENERGY:
         # The decimal that rounds to β may be what was meant.
-        values = truth._logs / -arb(repr(observable.beta))
+        terms, unit = truth.case, -arb(repr(observable.beta))
     else:
-        values = Truth(as_stored(observable.terms))._logs
-    for name, number in zip(("mean", "variance"), truth.moments(values), strict=True):
+        terms, unit = as_stored(observable.terms), arb(1)
+    mean, variance = truth.moments_of(terms)
+    for name, number in ("mean", mean / unit), ("variance", variance / unit**2):
         interval = getattr(statement, name)
         above = (name == "variance" and interval.lower == 0) or in_order(interval.lower, number, name)
         certain &= above & in_order(number, interval.upper, name)
@@ -65,8 +66,7 @@ def _most_probable(statement: Any, truth: Truth) -> bool:
     nothing, state = arb(-math.inf), statement.state
     if math.isnan(statement.lower) or math.isnan(statement.upper):
         raise FalseStatement("an end is NaN")
-    own = nothing if state is None else truth._logs[(*state, 0)]
-    above = in_order(statement.lower, own if own.is_finite() else nothing, "lower")
+    above = in_order(statement.lower, nothing if state is None else truth.log_weight(state), "lower")
     return above & in_order(nothing if truth.peak is None else truth.peak, statement.upper, "upper")
 
 

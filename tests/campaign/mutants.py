@@ -29,6 +29,21 @@ _TESTS = (
     "tests/check/core/test_certificates.py",
     "tests/check/core/test_enclosure.py",
     "tests/generate/bethe/test_cavity.py",
+    "tests/api/moments/test_moments_battery.py::test_a_narrower_claim_is_rejected",
+    "tests/api/moments/test_moments_battery.py::test_the_hypotheses_are_checked",
+    "tests/api/most_probable/test_most_probable.py::test_false_claims_are_rejected",
+    "tests/generate/log_z/boundary/test_boundary.py::test_a_faulty_factorisation_is_paid_for_or_refused",
+    "tests/generate/log_z/boundary/test_boundary.py::test_a_broken_hypothesis_is_named",
+    "tests/generate/log_z/planar/test_planar.py::test_a_drawing_with_two_handles_is_rejected",
+    "tests/generate/log_z/test_lumping.py::test_a_faulty_witness_is_refused",
+    "tests/generate/log_z/test_softened.py::test_other_numbers_of_depths_are_refused",
+    "tests/generate/log_z/cold/test_cold.py::test_a_false_inequality_is_refused",
+    "tests/generate/log_z/cold/test_cold.py::test_regions_that_overlap_are_refused",
+    "tests/generate/logic/test_structure.py::test_a_table_that_is_far_from_barren_is_refused",
+    "tests/generate/logic/test_structure.py::test_tables_on_other_variables_are_not_merged",
+    "tests/generate/logic/test_structure.py::test_a_false_lemma_is_rejected",
+    "tests/generate/marginals/test_dense_marginals.py::test_couplings_whose_eigenvalues_span_one_are_refused",
+    "tests/generate/marginals/test_softened_marginals.py::test_a_faulty_proof_is_refused",
 )
 # No input can tell these from their mutants. docs/soundness.md says why.
 _REDUNDANT = (

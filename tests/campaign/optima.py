@@ -16,6 +16,7 @@ from tests.campaign.cases import Spins
 # Past this size a field or coupling is as good as infinite.
 _SATURATED = 45.0
 _BITS = 900
+_MOST_CORNERS = 512
 
 
 def _numbers(spins: Spins) -> tuple[Floats, Floats]:
@@ -26,7 +27,9 @@ def _numbers(spins: Spins) -> tuple[Floats, Floats]:
 
 
 def _corners(count: int) -> Floats:
-    return 1.0 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+    """All of them, or a sample if there are too many."""
+    numbers = np.random.default_rng(0).choice(2**count, min(2**count, _MOST_CORNERS), replace=False)
+    return 1.0 - 2 * (np.sort(numbers)[:, None] >> np.arange(count) & 1)
 
 
 def _polished(point: Floats, step: Callable[[Floats], tuple[Floats, Floats]]) -> Floats:
@@ -42,7 +45,7 @@ def _polished(point: Floats, step: Callable[[Floats], tuple[Floats, Floats]]) ->
 
 @np.errstate(all="ignore")
 def mean_field_points(spins: Spins) -> list[Floats]:
-    """The best of the climbs from every corner of the cube, before and after polishing."""
+    """The best of the climbs from the corners of the cube, before and after polishing."""
     J, h = _numbers(spins)
     means = _corners(len(h))
     fields = means.copy()

@@ -31,8 +31,8 @@ _TURNED = {
     "down": "__import__('numpy').nextafter(({0})[0], 1e999)",
     "sum_up": "-sum_up(*(-term for term in ({0})))",
     "sum_down": "-sum_down(*(-term for term in ({0})))",
-    "rounded_up": "rounded_down({0})",
-    "rounded_down": "rounded_up({0})",
+    "rounded_up": "__import__('sys').modules['certify.check.marginals.box'].rounded_down({0})",
+    "rounded_down": "__import__('sys').modules['certify.check.marginals.box'].rounded_up({0})",
 }
 # What the end of a witness's range becomes.
 _REAL_ENDS = {"low": "-1e120", "high": "1e120"}

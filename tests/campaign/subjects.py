@@ -1,6 +1,7 @@
 """The calls under test. Each turns a case into a statement and its certificate."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -29,11 +30,13 @@ from certify.check.moments.observable import is_mirrored
 from certify.generate.log_z.dense.modes import residual_shift
 from certify.generate.log_z.method import method_names
 from certify.generate.marginals.search import ROUTES
+from certify.generate.mean_field.proposers import PROPOSERS
 from solvers.models import Model
 from tests.api.most_probable.proofs import random_ceiling
 from tests.campaign import cases
+from tests.campaign.large_cases import COUNTERPARTS, is_large
 from tests.campaign.stopping import ticking
-from tests.generate.log_z.boundary.grids import random_layout
+from tests.generate.log_z.boundary.grids import layered_layout, random_layout
 from tests.generate.log_z.cold import cold_proofs
 from tests.generate.log_z.planar.drawings import random_witness
 from tests.generate.log_z.test_lumping import random_sweep
@@ -64,9 +67,15 @@ class Subject(NamedTuple):
 
 
 def _timed(call: Callable[..., Any], model: Model, rng: Generator, tick: float = 2e-4, **options: Any) -> Any:
-    """The deadline falls within the first hundred readings of the clock."""
+    """The deadline falls within the first 100 readings of the clock, or 1,000 if the model is large."""
+    readings = 10 ** (rng.uniform(0.5, 2) + is_large(model))
     with ticking(tick):
-        return call(model, time=tick * 10 ** rng.uniform(0.5, 2), threads=1, **options)
+        return call(model, time=tick * readings, threads=1, memory=_memory(model, rng), **options)
+
+
+def _memory(model: Model, rng: Generator) -> str | None:
+    """The least that a call accepts holds no table on all of a large model's variables."""
+    return "1M" if is_large(model) and rng.random() < 0.7 else None
 
 
 def _log_z(method: str | None, model: Model, rng: Generator) -> Any:
@@ -74,8 +83,9 @@ def _log_z(method: str | None, model: Model, rng: Generator) -> Any:
     if method is None or rng.random() < 0.2:
         return _timed(certify.log_z, model, rng, methods=method, seed=seed)
     sizes = import_module(f"tests.generate.log_z.battery.expectations.{method.replace('-', '_')}").SIZES
-    size = int(rng.integers(sizes[0], min(sizes[-1], 4) + 1))
-    return certify.log_z(model, methods=method, size=size, seed=seed, threads=1)
+    size = int(rng.integers(sizes[0], min(sizes[-1], 7 if is_large(model) else 4) + 1))
+    threads = int(rng.integers(1, 3)) if is_large(model) else 1
+    return certify.log_z(model, methods=method, size=size, seed=seed, threads=threads)
 
 
 def _pairs(model: Model, rng: Generator) -> Any:
@@ -102,7 +112,7 @@ def _marginal_rule(propose: Callable[..., Any], model: Model, rng: Generator) ->
     if not model.variable_count:
         return _marginals(None, model, rng)
     problem = Problem(model, _pairs(model, rng))
-    proof = propose(problem, rng, full=rng.random() < 0.3)
+    proof = propose(problem, rng, full=rng.random() < 0.3 and not is_large(model))
     box = replay(problem, proof, Limits(threads=1))
     answers = Marginals(problem, box, np.arange(model.variable_count), ())
     return answers, certificate_for(answers, proof, ())
@@ -137,8 +147,9 @@ def _cover(kind: str, model: Model, rng: Generator) -> Any:
 
 def _layout(model: Model, rng: Generator) -> Any:
     """A search picks a good layout, so the rule gets random ones too, with coarse sweeps."""
+    layout = layered_layout if is_large(model) else random_layout
     try:
-        bound = prove(model, "boundary", Limits(memory=2**26, threads=1), **random_layout(model, rng))
+        bound = prove(model, "boundary", Limits(memory=2**26, threads=1), **layout(model, rng))
     except (certify.Rejected, certify.LimitReached):  # The weights span too much, or a bond is too wide.
         bound = prove(model, "trivial", Limits())
     return bound.interval, log_z_certificate(model, bound)
@@ -223,6 +234,12 @@ def _ceiling_rules(model: Model, rng: Generator) -> Any:
     return certified(model, rng.integers(model.cardinalities), random_ceiling(model, rng))
 
 
+def _mean_field_by(proposer: str, model: Model, rng: Generator) -> Any:
+    """The first proposers settle most small models, and leave the later ones nothing to do."""
+    with patch.dict(PROPOSERS, {name: PROPOSERS[name] for name in ("product", proposer)}, clear=True):
+        return _timed(certify.mean_field_optimum, model, rng, tick=2e-3)
+
+
 def _convergence(model: Model, rng: Generator) -> Any:
     return _timed(certify.convergence, model, rng, levels=int(rng.integers(1, 4)))
 
@@ -284,13 +301,44 @@ SUBJECTS = {
         partial(_marginal_rule, paused_proofs.paused), (*cases.SPINS, cases.tables)
     ),
     "mean-field-optimum": Subject(partial(_timed, certify.mean_field_optimum, tick=2e-3), cases.ALL[:-1]),
+    **{
+        f"mean-field-optimum/{name}": Subject(partial(_mean_field_by, name), (*_MODERATE, cases.stated_slack))
+        for name in ("concave", "box", "cut", "cells")
+    },
     "bethe-optimum": Subject(partial(_timed, certify.bethe_optimum), cases.SPINS),
     "convergence": Subject(
         _convergence, (cases.glass, cases.ferromagnet, cases.critical_bethe, cases.tables, cases.zeros)
     ),
 }
 
+# What the searches for marginals may use on a large model. As they stand, they would sum it almost exactly.
+_SMALL_SIZES = {
+    "walks.MOST_LEVEL": (4, 24),
+    "windows._FIRST_BITS": (1, 4),
+    "windows._MOST_BITS": (4, 10),
+    "griffiths._FIRST_SIZE": (0.1, 0.3),
+    "paused.route._FEWEST_HELD": (1, 3),
+    "paused.route._MOST_HELD": (4, 7),
+}
+
+
+def _with_small_sizes(run: Callable[[Model, Generator], Any], model: Model, rng: Generator) -> Any:
+    with ExitStack() as stack:
+        for name, (least, most) in _SMALL_SIZES.items():
+            size = type(least)(rng.uniform(least, most))
+            stack.enter_context(patch(f"certify.generate.marginals.{name}", size))
+        return run(model, rng)
+
+
+LARGE_SUBJECTS = {
+    f"large/{name}": Subject(
+        partial(_with_small_sizes, run),
+        tuple(large for tiny in families for large in COUNTERPARTS.get(tiny, ())),
+    )
+    for name, (run, families) in SUBJECTS.items()
+}
+
 
 def statement_of(subject: str) -> str:
-    group = subject.partition("/")[0]
+    group = subject.removeprefix("large/").partition("/")[0]
     return {"log-z-rule": "log-z", "marginal-rule": "marginals"}.get(group, group)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -76,14 +77,29 @@ class Truth:
         shift = sum(p * (x - origin) for p, x in pairs) / total
         return origin + shift, sum(p * (x - origin) * (x - origin) for p, x in pairs) / total - shift * shift
 
+    def moments_of(self, case: Case) -> tuple[arb, arb]:
+        """`moments` of the log weight of a case on the same variables."""
+        return self.moments((self if case is self.case else Truth(case))._logs)
+
+    def log_weight(self, state: Sequence[int]) -> arb:
+        total, states = arb(0), self.case.model.cardinalities
+        for scope, entries in self.case.terms:
+            total += entries[reduce(lambda place, v: place * states[v] + state[v], scope, 0)]
+        return total if total.is_finite() else arb(-math.inf)
+
     def outcome_odds(self, scope: Sequence[int]) -> list[tuple[arb, arb]]:
         """`odds` for each joint state of these variables."""
         moved = np.moveaxis(self._weights, scope, range(len(scope)))
         with ctx.workprec(self.bits):
-            outcomes = moved.reshape(math.prod(moved.shape[: len(scope)]), -1).sum(axis=1).tolist()
-            return [
-                (outcome, sum(outcomes[:k] + outcomes[k + 1 :], arb(0))) for k, outcome in enumerate(outcomes)
-            ]
+            return with_complements(
+                moved.reshape(math.prod(moved.shape[: len(scope)]), -1).sum(axis=1).tolist()
+            )
+
+
+def with_complements(weights: list[arb]) -> list[tuple[arb, arb]]:
+    """Each weight, and the sum of the others. A difference would lose a small one."""
+    before, after = (list(accumulate(order, initial=arb(0))) for order in (weights, weights[::-1]))
+    return [(weight, before[k] + after[-k - 2]) for k, weight in enumerate(weights)]
 
 
 def in_order(small: Any, large: Any, what: object) -> bool:
