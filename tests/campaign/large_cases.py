@@ -46,6 +46,18 @@ def sparse_glass(rng: Generator) -> Case:
     return _shuffled(rng, graph, scale * (np.sign(J) if rng.random() < 0.3 else J), scale * h)
 
 
+def drawn_glass(rng: Generator) -> Case:
+    """On the plane or the torus, with fields only where one more spin could be drawn."""
+    shape, periodic = _BOXES[rng.integers(3)], bool(rng.integers(2))
+    square = (families.torus if periodic else families.lattice)(shape)
+    graph, scale = (
+        families.triangular(shape, periodic=periodic) if rng.random() < 0.4 else square,
+        10 ** rng.uniform(-1, 0.8),
+    )
+    h = rng.normal(0, scale, len(graph.h)) * (np.arange(len(graph.h)) < shape[1] * (not periodic))
+    return _shuffled(rng, graph, rng.normal(0, scale, len(graph.J)), h)
+
+
 def sparse_ferromagnet(rng: Generator) -> Case:
     graph, scale = _sparse_graph(rng), 10 ** rng.uniform(-1, 0.3)
     h = rng.uniform(rng.choice([-1, 0]), 1, len(graph.h)) * rng.choice([0, 0.1, 1, 3])
@@ -135,7 +147,7 @@ def conditionals(rng: Generator) -> Case:
 
 # What stands for each tiny family, so that a subject meets large models of the kinds that it applies to.
 COUNTERPARTS: dict[Family, tuple[Family, ...]] = {
-    cases.glass: (sparse_glass, dense_glass),
+    cases.glass: (sparse_glass, dense_glass, drawn_glass),
     cases.ferromagnet: (sparse_ferromagnet,),
     cases.low_rank: (patterns,),
     cases.critical_mean_field: (weak_glass,),

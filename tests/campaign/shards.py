@@ -26,7 +26,8 @@ _COLUMNS = (
     "failed",
     "seconds",
 )
-# A trial takes milliseconds. Compiling does not count towards the first limit; the second ends the process.
+# A trial takes milliseconds. Compiling and waiting do not count towards the first limit. The second is for a
+# block, and ends the process.
 _SLOW_SECONDS, _STUCK_SECONDS = 10, 150
 
 
@@ -40,14 +41,14 @@ def _run_block(trial: Trial, subject: str, seeds: range, marker: Path) -> dict[s
             # If a kernel kills the process, this file names the trial.
             running.seek(0)
             running.write(f"{subject} {seed}\n".encode())
-            start = clock()
+            start, worked = clock(), time.process_time()
             try:
                 counts.update(labels := list(trial(subject, seed)))
                 undecided += [seed] * ("undecided" in labels)
             except Exception as error:
                 place = traceback.extract_tb(error.__traceback__)[-1]
                 failures[seed] = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
-            slowest = max(slowest, seconds := clock() - start)
+            slowest = max(slowest, seconds := min(clock() - start, time.process_time() - worked))
             if seconds > _SLOW_SECONDS:
                 failures[seed] = f"took {seconds:.0f} s"
     marker.unlink()

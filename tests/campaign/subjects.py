@@ -1,7 +1,7 @@
 """The calls under test. Each turns a case into a statement and its certificate."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -16,22 +16,25 @@ from certify.api.marginals.answers import Marginals
 from certify.api.marginals.run import certificate_for
 from certify.api.moments.terms import observable_of
 from certify.api.most_probable.run import certified
+from certify.check.bethe import statement as bethe_proofs
 from certify.check.core.certificate import Certificate
 from certify.check.core.frame import Node, require_ising
 from certify.check.core.interval import Interval
 from certify.check.core.limits import Limits
-from certify.check.core.witness import Witness
+from certify.check.core.witness import Proof, Witness
 from certify.check.log_z.statement import Reduction, prove
 from certify.check.log_z.statement import replay as replay_log_z
+from certify.check.marginals.planar import edges_of
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import replay
 from certify.check.moments import statement as moment_proofs
 from certify.check.moments.observable import is_mirrored
 from certify.generate.log_z.dense.modes import residual_shift
-from certify.generate.log_z.method import method_names
+from certify.generate.log_z.method import method_named, method_names
 from certify.generate.marginals.search import ROUTES
 from certify.generate.mean_field.proposers import PROPOSERS
-from solvers.models import Model
+from solvers.models import Ising, Model
+from solvers.numerics.arrays import owners_of
 from tests.api.most_probable.proofs import random_ceiling
 from tests.campaign import cases
 from tests.campaign.large_cases import COUNTERPARTS, is_large
@@ -89,7 +92,11 @@ def _log_z(method: str | None, model: Model, rng: Generator) -> Any:
 
 
 def _pairs(model: Model, rng: Generator) -> Any:
-    count = model.variable_count
+    """None, any two variables, or two neighbours."""
+    count, (offsets, neighbours) = model.variable_count, model.graph
+    if len(neighbours) and rng.random() < 0.3:
+        slot = rng.integers(len(neighbours))
+        return np.array([[owners_of(offsets)[slot], neighbours[slot]]])
     return rng.permutation(count)[: 2 * rng.integers(2) * (count > 1)].reshape(-1, 2)
 
 
@@ -116,6 +123,42 @@ def _marginal_rule(propose: Callable[..., Any], model: Model, rng: Generator) ->
     box = replay(problem, proof, Limits(threads=1))
     answers = Marginals(problem, box, np.arange(model.variable_count), ())
     return answers, certificate_for(answers, proof, ())
+
+
+def _leaf_of(method: str, model: Model, rng: Generator, size: int) -> Proof | None:
+    """What the method for log Z proposes for the model as it stands, if that is one leaf of its own rule."""
+    if (kind := method_named(method)).obstacle(model):
+        return None
+    proof = kind(model, rng).at_size(size, Limits(threads=1)).proof
+    return proof if proof.kind == method else None
+
+
+def _any_drawing(spins: Ising, rng: Generator) -> dict[str, Any]:
+    """Raises `Rejected` if there is none. Too few of a large graph's rotations are drawings to guess one."""
+    if not is_large(spins):
+        return random_witness(spins, rng)
+    if not (leaf := _leaf_of("planar", spins.with_slack(0.0), rng, int(rng.integers(2)))):
+        raise certify.Rejected("no drawing was found")
+    return leaf.witness.arrays | {"shifts": 10 ** rng.uniform(-12, 0, len(leaf.witness.arrays["shifts"]))}
+
+
+def _drawn_marginals(problem: Problem, rng: Generator, full: bool) -> Proof:
+    """Other routes are quicker on small models."""
+    with suppress(
+        certify.Rejected
+    ):  # There is no drawing, no target is an edge, or a coupling is too strong.
+        arrays = _any_drawing(problem.spins, rng)
+        targets = edges_of(problem, np.asarray(arrays["joined"], bool)) >= 0
+        replay(problem, proof := Proof("planar", Witness(**arrays, targets=targets)), Limits(threads=1))
+        return proof
+    return Proof("best", Witness())
+
+
+def _signed_marginals(problem: Problem, rng: Generator, full: bool) -> Proof:
+    """With integers so short that cancellation shows."""
+    if not (leaf := _leaf_of("signed", problem.graph.with_slack(0.0), rng, 0)):
+        return Proof("best", Witness())
+    return leaf if full else Proof("signed", Witness(**leaf.witness.arrays | {"bits": rng.integers(32, 64)}))
 
 
 def _cover(kind: str, model: Model, rng: Generator) -> Any:
@@ -158,7 +201,7 @@ def _layout(model: Model, rng: Generator) -> Any:
 def _drawing(model: Model, rng: Generator) -> Any:
     """A search draws tiny graphs in the plane, so the rule gets random drawings too."""
     try:
-        bound = prove(model, "planar", Limits(threads=1), **random_witness(require_ising(model), rng))
+        bound = prove(model, "planar", Limits(threads=1), **_any_drawing(require_ising(model), rng))
     except certify.Rejected:  # The graph is too dense, or a coupling too strong.
         bound = prove(model, "trivial", Limits())
     return bound.interval, log_z_certificate(model, bound)
@@ -176,7 +219,18 @@ def _softening(model: Model, rng: Generator) -> Any:
     """A search goes so deep that the rule loses nothing, so it gets shallow and misordered depths too."""
     depths = 10 ** rng.uniform(-2, 1.5, rng.choice([1, 2, 2, 2]))
     depths[0] += depths[-1] * rng.integers(2)
-    node = Reduction(model, "soften", Limits(threads=1), Witness(depths=depths))
+    return _over_exact_sums(model, "soften", Witness(depths=depths))
+
+
+def _tail(model: Model, rng: Generator) -> Any:
+    """A search leaves out only very unlikely states, so the rule gets any, at any reward."""
+    kept = rng.random(model.cardinalities.sum()) < rng.choice([0.5, 0.9])
+    kept[np.cumsum(model.cardinalities) - 1 - rng.integers(model.cardinalities)] = True
+    return _over_exact_sums(model, "tail", Witness(kept=kept, reward=2 ** rng.uniform(-10, 6)))
+
+
+def _over_exact_sums(model: Model, kind: str, witness: Witness) -> Any:
+    node = Reduction(model, kind, Limits(threads=1), witness)
     runs = (certify.log_z(part, methods="exact", size=0, threads=1) for part in node.parts)
     bound = node.conclude([(Interval(run.lower, run.upper), run.certificate.proof) for run in runs])
     return bound.interval, log_z_certificate(model, bound)
@@ -236,8 +290,20 @@ def _ceiling_rules(model: Model, rng: Generator) -> Any:
 
 def _mean_field_by(proposer: str, model: Model, rng: Generator) -> Any:
     """The first proposers settle most small models, and leave the later ones nothing to do."""
-    with patch.dict(PROPOSERS, {name: PROPOSERS[name] for name in ("product", proposer)}, clear=True):
+    with patch.dict(PROPOSERS, {proposer: PROPOSERS[proposer]}, clear=True):
         return _timed(certify.mean_field_optimum, model, rng, tick=2e-3)
+
+
+def _bethe_rules(model: Model, rng: Generator) -> Any:
+    """On small models the rule for ferromagnets leaves these two nothing to add."""
+    form, limits = bethe_proofs.ising_form(model, Limits()), Limits(threads=1)
+    fields = Witness(fields=rng.normal(0, rng.choice([0.1, 1, 30]), form.variable_count))
+    leaves = Proof("beliefs", fields), _leaf_of("trw", form.with_slack(0.0), rng, int(rng.integers(10)))
+    proof = Proof("best", Witness(), tuple(filter(None, leaves)))
+    ends = bethe_proofs.replay(form, proof, limits).interval.widened(form.slack).claimable()
+    return ends, Certificate(
+        "bethe-optimum", model.digest, Witness(lower=ends.lower, upper=ends.upper), proof
+    )
 
 
 def _convergence(model: Model, rng: Generator) -> Any:
@@ -266,6 +332,7 @@ SUBJECTS = {
     },
     "log-z/truncation-of-tables": Subject(partial(_log_z, "truncation"), _TABLES),
     "log-z-rule/soften": Subject(_softening, _TABLES),
+    "log-z-rule/tail": Subject(_tail),
     "marginal-rule/soften": Subject(partial(_marginal_rule, softened_proof), _TABLES),
     "log-z-rule/lumping": Subject(_lumps, (*_TABLES, cases.glass)),
     "log-z/portfolio": Subject(partial(_log_z, None)),
@@ -296,16 +363,24 @@ SUBJECTS = {
     "most-probable": Subject(_most_probable),
     "most-probable/rules": Subject(_ceiling_rules),
     "moments/tilts": Subject(_tilts),
+    "marginal-rule/planar": Subject(partial(_marginal_rule, _drawn_marginals), cases.SPINS),
+    "marginal-rule/signed": Subject(partial(_marginal_rule, _signed_marginals), (cases.gates,)),
     "marginal-rule/griffiths": Subject(partial(_marginal_rule, test_spin_laws.griffiths), cases.SPINS),
     "marginal-rule/paused": Subject(
         partial(_marginal_rule, paused_proofs.paused), (*cases.SPINS, cases.tables)
     ),
     "mean-field-optimum": Subject(partial(_timed, certify.mean_field_optimum, tick=2e-3), cases.ALL[:-1]),
     **{
-        f"mean-field-optimum/{name}": Subject(partial(_mean_field_by, name), (*_MODERATE, cases.stated_slack))
-        for name in ("concave", "box", "cut", "cells")
+        f"mean-field-optimum/{name}": Subject(partial(_mean_field_by, name), (*families, cases.stated_slack))
+        for name, families in {
+            "concave": _MODERATE,
+            "box": _MODERATE,
+            "cut": (cases.ferromagnet, cases.critical_bethe),
+            "cells": _MODERATE,
+        }.items()
     },
     "bethe-optimum": Subject(partial(_timed, certify.bethe_optimum), cases.SPINS),
+    "bethe-optimum/rules": Subject(_bethe_rules, (*_MODERATE, cases.critical_bethe, cases.extreme_spins)),
     "convergence": Subject(
         _convergence, (cases.glass, cases.ferromagnet, cases.critical_bethe, cases.tables, cases.zeros)
     ),

@@ -211,9 +211,10 @@ def _factorised(block: Floats) -> tuple[Floats, Floats]:
     """An orthonormal basis of the columns, and their coordinates."""
     if len(block) <= block.shape[1]:
         return np.eye(len(block)), block.copy()
-    packed, scales, _, _ = lapack.dgeqrf(block, _LAPACK_BLOCK * len(block))
+    workspace = _LAPACK_BLOCK * block.shape[1]
+    packed, scales, _, _ = lapack.dgeqrf(block, workspace)
     triangle = np.triu(packed[: len(scales)])
-    return lapack.dorgqr(packed, scales, _LAPACK_BLOCK * len(block), overwrite_a=True)[0], triangle
+    return lapack.dorgqr(packed, scales, workspace, overwrite_a=True)[0], triangle
 
 
 def _leading_rows(block: Floats, allowed: float) -> Floats:
