@@ -63,9 +63,7 @@ def test_a_large_family_has_its_stated_size(family):
 
 @pytest.mark.parametrize("subject", ["log-z/truncation", "marginal-rule/paused", "moments", "most-probable"])
 def test_a_large_model(subject):
-    assert {"true", "inexact"} <= {
-        label for seed in range(3) for label in models.trial(f"large/{subject}", seed)
-    }
+    assert any({"true", "inexact"} <= set(models.trial(f"large/{subject}", seed)) for seed in range(20))
 
 
 @pytest.mark.parametrize("call", [certify.log_z, certify.mean_field_optimum, certify.bethe_optimum])
