@@ -5,16 +5,21 @@ import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.runtime import rtsys
 
 from solvers.numerics.sources import source_digest
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# Told of each kernel that the cache lacks, and whether a kernel that is being compiled calls it. It may raise
+# if not, or wait for another process to fill the cache.
+ON_MISS: ContextVar[Callable[[Any, bool], None] | None] = ContextVar("on_miss", default=None)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -57,22 +62,42 @@ def _cached(function: Callable[..., Any], **options: bool) -> Any:
         digest = source_digest(function.__module__, function.__code__.co_filename)
         compiled.enable_caching()
         files = compiled._cache._cache_file
+        index = Path(files._index_path)
         # The index's version is compared first. The rest is a pickle, which may name classes that have gone.
         files._version = files._version, digest
-        files.load = partial(_if_possible, files.load, files._index_path)
-        files.save = partial(_if_possible, files.save, files._index_path)
+        files.load = partial(_if_possible, files.load, index)
+        files.save = partial(_if_possible, partial(_save, files.save, files._load_index, index), index)
+        compiled._cache.load_overload = partial(_load, compiled, compiled._cache._load_overload)
     except (AttributeError, RuntimeError, OSError):
         return _compiled(function, **options)
     return compiled
 
 
-def _if_possible(access: Callable[..., Any], index: str, *arguments: Any) -> Any:
-    """A full disk costs time only. The index goes, since it may now name the code of an older source."""
+def _load(compiled: Any, load: Callable[..., Any], signature: Any, context: Any) -> Any:
+    """Numba would first import all that it can compile, and SciPy, which takes a quarter of a second."""
+    rtsys.initialize(context)
+    found = load(signature, context)
+    if found is None and (on_miss := ON_MISS.get()):
+        on_miss(compiled, bool(context.typing_context.callstack))
+        found = load(signature, context)
+    return found
+
+
+def _save(save: Callable[..., None], entries: Callable[[], Any], index: Path, *arguments: Any) -> None:
+    """The index is written first. If the process is then killed, it must not name an older source's code."""
+    if not entries():
+        for old in index.parent.glob(f"{index.stem}.*.nbc"):
+            old.unlink(missing_ok=True)
+    save(*arguments)
+
+
+def _if_possible(access: Callable[..., Any], index: Path, *arguments: Any) -> Any:
+    """A full disk costs time only. The index goes, since it may now name code that was not written."""
     try:
         return access(*arguments)
     except OSError:
         with suppress(OSError):
-            Path(index).unlink()
+            index.unlink()
         return None
 
 
@@ -119,7 +144,8 @@ def in_parallel(task: Callable[[Item], Result], items: Iterable[Item], threads: 
         finally:
             pending.clear()
 
-    others = [_workers(os.getpid()).submit(work) for _ in range(min(threads, len(pending)) - 1)]
+    pool = _workers(os.getpid())
+    others = [pool.submit(copy_context().run, work) for _ in range(min(threads, len(pending)) - 1)]
     try:
         work()
     finally:

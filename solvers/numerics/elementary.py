@@ -33,7 +33,7 @@ def fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def _reinterpret(typing_context: Any, value: Any) -> Any:
+def reinterpret(typing_context: Any, value: Any) -> Any:
     """The bits of a float64 as an int64, or the reverse."""
     target = types.int64 if value == types.float64 else types.float64
 
@@ -57,7 +57,7 @@ def exp(x: float) -> float:
     shifted = fma(x, _LOG2_INVERSE, _ROUNDER)
     exponent = shifted - _ROUNDER
     rest = fma(exponent, -_LOG2_LOW, fma(exponent, -_LOG2_HIGH, x))
-    value = _polynomial(_EXP_SERIES, rest) * _reinterpret((_reinterpret(shifted) + 1023) << 52)
+    value = _polynomial(_EXP_SERIES, rest) * reinterpret((reinterpret(shifted) + 1023) << 52)
     return 0.0 if x < -708.4 else value
 
 
@@ -75,9 +75,9 @@ def _log_near_one(excess: float, exponent: float) -> float:
 def log(x: float) -> float:
     """The natural log of a finite x ≥ 0."""
     subnormal = x < 2.0**-1022
-    bits = _reinterpret(x * 2.0**54 if subnormal else x)
+    bits = reinterpret(x * 2.0**54 if subnormal else x)
     exponent = (bits - _ROOT_HALF_BITS) >> 52
-    mantissa = _reinterpret(bits - (exponent << 52))
+    mantissa = reinterpret(bits - (exponent << 52))
     value = _log_near_one(mantissa - 1.0, np.int32(exponent) - (54.0 if subnormal else 0.0))
     return -np.inf if x == 0.0 else value
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from solvers.numerics.arrays import Floats
 from solvers.numerics.compiled import helper, routine
-from solvers.numerics.elementary import _reinterpret, exp, fma
+from solvers.numerics.elementary import exp, fma, reinterpret
 from solvers.numerics.lanes import LANES, Lanes, gathered, load, multiply_add, spread, store
 from solvers.sampling.path import PairTerms, PathTerms, TableTerms, TemperedPath
 
@@ -79,7 +79,7 @@ def draw(generators: NDArray[np.uint64], chain: int) -> float:
     generators[BLOCK + chain] = c + (c << np.uint64(3))
     generators[2 * BLOCK + chain] = ((c << np.uint64(24)) | (c >> np.uint64(40))) + word
     generators[3 * BLOCK + chain] += np.uint64(1)
-    return _reinterpret(np.int64(word >> np.uint64(12)) | _EXPONENT_OF_DRAWS) - DRAWS
+    return reinterpret(np.int64(word >> np.uint64(12)) | _EXPONENT_OF_DRAWS) - DRAWS
 
 
 def _address(context: Any, builder: Any, states: Any, values: Any) -> Any:
