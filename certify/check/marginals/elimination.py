@@ -36,8 +36,9 @@ from certify.check.tables.small_steps import (
     locate,
     plan_steps,
     product_for,
+    row_weight,
     table_made,
-    weigh_row,
+    weigh_rows,
 )
 from solvers.models import FactorGraph
 from solvers.numerics.arrays import Floats, Integers, frozen, positions_of
@@ -135,13 +136,16 @@ def _share_rows(tables: _Conditionals, product: Product, variable: int, made: in
     """Turn `sums` into the product's probabilities, from those of its rows in the table `made`."""
     lengths, state_offsets, offsets, values, marginals, _ = tables
     sums, weights, states = product.sums, product.corrections, lengths[variable]
-    for place in range(offsets[made], offsets[made + 1]):
-        first = (place - offsets[made]) * states
-        _, total = weigh_row(product, first, states)
-        for entry in range(first, first + states):
-            possible = sums[entry] > -np.inf and values[place] > 0
-            sums[entry] = max(values[place] * (weights[entry] / total), _FLOOR) if possible else 0.0
-            marginals[state_offsets[variable] + entry - first] += sums[entry]
+    shares, first = values[offsets[made] : offsets[made + 1]], state_offsets[variable]
+    weigh_rows(product, states, len(shares))
+    for row in range(len(shares)):
+        share, total = shares[row], row_weight(product, states, row)
+        for state in range(states):
+            entry = np.uint64(row * states + state)
+            possible = (sums[entry] > -np.inf) & (share > 0)
+            probability = max(share * (weights[entry] / total), _FLOOR)
+            sums[entry] = probability if possible else 0.0
+            marginals[np.uint64(first + state)] += sums[entry]
 
 
 @lean_kernel
@@ -150,7 +154,7 @@ def _advance(
 ) -> tuple[int, int, int]:
     """Work for a while from this table of this stage of this step, and return where to go on."""
     lengths, _, offsets, values, _, magnitudes = tables
-    _, sums, _, places = product
+    sums, places = product.sums, product.places
     work = 0
     while 0 <= step < len(buckets.order) and work < _ENTRIES_A_CALL:
         variable, made = buckets.order[step], table_made(buckets, step)
@@ -164,10 +168,11 @@ def _advance(
             if stage == _ADDING:
                 magnitudes[step] += add_member(product, entries, values, offsets[member])
             else:
-                for place in range(offsets[member], offsets[member + 1]):
-                    values[place] = 0.0
+                table = values[offsets[member] : offsets[member + 1]]
+                for place in range(len(table)):
+                    table[place] = 0.0
                 for entry in range(entries):
-                    values[offsets[member] + places[entry]] += sums[entry]
+                    table[np.uint64(places[entry])] += sums[entry]
             member, work = buckets.following[member], work + entries
         if member < 0 and stage == _ADDING:
             if back:

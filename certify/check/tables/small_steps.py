@@ -12,11 +12,13 @@ from certify.check.core.errors import require
 from solvers.models import FactorGraph
 from solvers.numerics.arrays import Floats, Integers, offsets_of, owners_of
 from solvers.numerics.compiled import helper, kernel
-from solvers.numerics.elementary import exp, log
+from solvers.numerics.elementary import exp, log, reinterpret
 
 MOST_AXES = 24
 MOST_ENTRIES = 2**26
 BYTES_A_PRODUCT_ENTRY = 24
+# A member's entries are gathered this many at a time, so that the loop which adds them vectorises.
+_BLOCK = 512
 
 
 class Buckets(NamedTuple):
@@ -118,12 +120,14 @@ class Product(NamedTuple):
     sums: Floats
     corrections: Floats  # what the roundings of `sums` have lost
     places: Integers  # for each entry, the entry that it uses of the member at hand
+    terms: Floats  # a block of those
 
 
 def product_for(steps: Steps) -> Product:
     entries = int(steps.products.max(initial=0))
     sums, corrections = np.empty((2, entries))
-    return Product(np.empty(MOST_AXES + 1, np.int64), sums, corrections, np.empty(entries, np.int64))
+    axes, places = np.empty(MOST_AXES + 1, np.int64), np.empty(entries, np.int64)
+    return Product(axes, sums, corrections, places, np.empty(_BLOCK))
 
 
 @helper
@@ -155,50 +159,77 @@ def locate(product: Product, buckets: Buckets, lengths: Integers, step: int, mem
                 stride = running
             running *= lengths[buckets.scope_variables[slot]]
         for state in range(1, lengths[axes[axis]]):
-            for entry in range(filled):
-                places[np.uint64(state * filled + entry)] = places[entry] + state * stride
+            for entry in range(np.uint64(filled)):
+                places[np.uint64(state * filled) + entry] = places[entry] + state * stride
         filled *= lengths[axes[axis]]
 
 
 @helper
 def add_member(product: Product, entries: int, values: Floats, start: int) -> float:
     """Add the located table that starts there, by Knuth's two-sum. Return the largest size that counts."""
-    _, sums, corrections, places = product
-    largest = 0.0
-    for entry in range(entries):
-        term = values[np.uint64(start + places[entry])]
-        total = sums[entry] + term
-        if total > -np.inf:
-            part, largest = total - sums[entry], max(largest, abs(term))
-            corrections[entry] += (sums[entry] - (total - part)) + (term - part)
-        sums[entry] = total
-    return largest
+    _, sums, corrections, places, terms = product
+    largest = 0
+    for first in range(0, entries, _BLOCK):
+        count = min(_BLOCK, entries - first)
+        for k in range(count):
+            terms[np.uint64(k)] = values[np.uint64(start + places[np.uint64(first + k)])]
+        for k in range(count):
+            entry, term = np.uint64(first + k), terms[np.uint64(k)]
+            total = sums[entry] + term
+            part = total - sums[entry]
+            lost = (sums[entry] - (total - part)) + (term - part)
+            corrections[entry] += lost if total > -np.inf else 0.0
+            # Floats that are not negative have the order of their bits, and a maximum of integers vectorises.
+            largest = max(largest, reinterpret(abs(term) if total > -np.inf else 0.0))
+            sums[entry] = total
+    return reinterpret(largest)
 
 
 @helper
-def weigh_row(product: Product, first: int, states: int) -> tuple[float, float]:
-    """A row's largest log, and the sum of its weights relative to that. They replace its corrections."""
-    _, sums, corrections, _ = product
-    peak, total = -np.inf, 0.0
-    for entry in range(first, first + states):
-        sums[entry] += corrections[entry]
-        peak = max(peak, sums[entry])
-    for entry in range(first, first + states):
-        corrections[entry] = exp(sums[entry] - peak) if sums[entry] > -np.inf else 0.0
-        total += corrections[entry]
-    return peak, total
+def weigh_rows(product: Product, states: int, rows: int) -> None:
+    """Correct the sums, and replace each correction by the entry's weight relative to its row's largest."""
+    sums, weights = product.sums, product.corrections
+    for entry in range(np.uint64(rows * states)):
+        sums[entry] += weights[entry]
+    for row in range(rows):
+        peak = row_peak(product, states, row)
+        for state in range(states):
+            entry = np.uint64(row * states + state)
+            weights[entry] = sums[entry] - peak
+    for entry in range(np.uint64(rows * states)):
+        weights[entry] = exp(weights[entry]) if sums[entry] > -np.inf else 0.0
+
+
+@helper
+def row_peak(product: Product, states: int, row: int) -> float:
+    peak = -np.inf
+    for state in range(states):
+        peak = max(peak, product.sums[np.uint64(row * states + state)])
+    return peak
+
+
+@helper
+def row_weight(product: Product, states: int, row: int) -> float:
+    total = 0.0
+    for state in range(states):
+        total += product.corrections[np.uint64(row * states + state)]
+    return total
 
 
 @helper
 def fill_table(product: Product, states: int, values: Floats, start: int, stop: int) -> float:
     """Sum each row into `values[start:stop]`, less the largest finite sum, which is returned."""
-    largest = -np.inf
-    for place in range(start, stop):
-        peak, total = weigh_row(product, (place - start) * states, states)
-        values[place] = peak + log(total)
-        largest = max(largest, values[place])
+    weigh_rows(product, states, stop - start)
+    table, largest = values[start:stop], -np.inf
+    for row in range(len(table)):
+        table[row] = row_weight(product, states, row)
+    for row in range(len(table)):
+        table[row] = log(table[row])
+    for row in range(len(table)):
+        table[row] += row_peak(product, states, row)
+        largest = max(largest, table[row])
     if largest == -np.inf:
         return 0.0
-    for place in range(start, stop):
-        values[place] -= largest
+    for row in range(len(table)):
+        table[row] -= largest
     return largest
