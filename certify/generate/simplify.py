@@ -17,7 +17,7 @@ from certify.check.tables.small_steps import MOST_AXES
 from certify.generate.redundancy import barren_factors, first_with_scope
 from solvers.models import FactorGraph, Ising, Model, is_ising, to_factor_graph
 from solvers.numerics.arrays import Flags, Floats, Integers, owners_of
-from solvers.numerics.compiled import kernel
+from solvers.numerics.compiled import kernel, lean_kernel
 
 # The most entries of a table that summing out a variable may need.
 _LARGEST_CHEAP_STEP = 2**20
@@ -79,15 +79,21 @@ def simplify(rules: Rules[Any, Any], subject: Any, limits: Limits, *, sum_out: b
 
     With `sum_out`, variables may go of which nothing more is then known.
     """
-    kinds = [
-        "prune",
-        *["barren"] * sum_out,
-        "merge",
-        *["sum-out", "prune", "merge"] * sum_out,
-        "components",
-        "ising",
-    ]
-    simplified = Simplified([subject])
+    return split(rules, reduced(rules, subject, limits, sum_out=sum_out), limits)
+
+
+def reduced(rules: Rules[Any, Any], subject: Any, limits: Limits, *, sum_out: bool = False) -> Simplified:
+    """The first half of `simplify`, which keeps the model in one part."""
+    kinds = ["prune", *["barren"] * sum_out, "merge", *["sum-out", "prune", "merge"] * sum_out]
+    return _after(kinds, rules, Simplified([subject]), limits)
+
+
+def split(rules: Rules[Any, Any], simplified: Simplified, limits: Limits) -> Simplified:
+    """The second half, which needs time to be left."""
+    return _after(["components", "ising"] if limits.remaining else [], rules, simplified, limits)
+
+
+def _after(kinds: list[str], rules: Rules[Any, Any], simplified: Simplified, limits: Limits) -> Simplified:
     with suppress(OutOfTime):
         for kind in (kind for kind in kinds if kind in rules.inner):
             simplified = simplified.then([_step(rules, part, kind, limits) for part in simplified.parts])
@@ -173,12 +179,13 @@ def cheap_variables(model: FactorGraph) -> Integers:
     scope_variables = np.resize(model.scope_variables, slots)
     scope_offsets = np.resize(model.scope_offsets, model.factor_count + variables + 1)
     order, gone = np.empty(variables, np.int64), np.zeros(variables, np.bool_)
-    return order[
-        : _peel(model.cardinalities, scope_offsets, scope_variables, model.factor_count, order, gone)
-    ]
+    # A kernel that allocates compiles more slowly, and loads more of Numba when it is read from the cache.
+    work = np.full((4, variables + MOST_AXES + 1), -1), np.full((2, slots), -1), np.ones(variables, np.bool_)
+    steps = _peel(model.cardinalities, scope_offsets, scope_variables, model.factor_count, order, gone, *work)
+    return order[:steps]
 
 
-@kernel
+@lean_kernel
 def _peel(
     cardinalities: Integers,
     scope_offsets: Integers,
@@ -186,12 +193,14 @@ def _peel(
     factors: int,
     order: Integers,
     gone: Flags,
+    by_variable: Integers,
+    by_slot: Integers,
+    queued: Flags,
 ) -> int:
     """Scopes stay as they are and lose a variable when it is `gone`; a step may append a scope of two."""
     count = len(order)
-    first_slot, seen_at = np.full(count, -1), np.full(count, -1)
-    next_slot, factor_of = np.full(len(scope_variables), -1), np.full(len(scope_variables), -1)
-    queue, queued, neighbours = np.full(count + 1, -1), np.full(count, 1), np.full(MOST_AXES + 1, -1)
+    first_slot, seen_at, queue, neighbours = by_variable[0], by_variable[1], by_variable[2], by_variable[3]
+    next_slot, factor_of = by_slot[0], by_slot[1]
     for variable in range(count):
         queue[variable] = variable
     head, tail, steps, linked, visit = 0, count, 0, 0, 0
@@ -202,7 +211,7 @@ def _peel(
                 first_slot[scope_variables[slot]] = slot
             linked += 1
         variable = queue[head]
-        head, queued[variable], visit = (head + 1) % len(queue), 0, visit + 1
+        head, queued[variable], visit = (head + 1) % len(queue), False, visit + 1
         degree, widest, size = 0, 0, float(cardinalities[variable])
         slot, previous = first_slot[variable], -1
         while slot >= 0 and degree <= MOST_AXES:
@@ -234,7 +243,7 @@ def _peel(
             scope_offsets[factors] = end + 2
         for place in range(degree):
             if not queued[neighbours[place]]:
-                queued[neighbours[place]], queue[tail] = 1, neighbours[place]
+                queued[neighbours[place]], queue[tail] = True, neighbours[place]
                 tail = (tail + 1) % len(queue)
     return steps
 

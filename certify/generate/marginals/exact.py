@@ -25,7 +25,7 @@ from solvers.models import FactorGraph, Graph
 from solvers.numerics.arrays import Integers, owners_of
 
 # Elimination costs this much an entry, and contraction this much a factor before any arithmetic.
-_ENTRY_SECONDS, _FACTOR_SECONDS = 6e-8, 1e-4
+_ENTRY_SECONDS, _FACTOR_SECONDS = 2.5e-8, 1e-4
 _SECONDS_TO_ORDER_A_FACTOR = 4e-6
 # No tree is searched for if the first orders all need tables wider than this.
 _WIDEST_BITS = 50
@@ -162,6 +162,15 @@ class ExactRoute(Route):
         raise OutOfMemory("no contraction was found that fits in both the memory and the time")
 
 
+class QuickElimination(ExactRoute):
+    """One turn that eliminates if that is cheap, and searches for nothing."""
+
+    def improve(self, turn: Turn) -> None:
+        self.finished = True
+        if self._eliminate(turn.targets, turn):
+            self._batches = []
+
+
 def _cheap_order(
     graph: FactorGraph, links: Graph, limits: Limits, rng: np.random.Generator
 ) -> Integers | None:
@@ -177,17 +186,21 @@ def _cheap_order(
     if len(peeled) == graph.variable_count:
         return peeled
     budget = min(_FACTOR_SECONDS * graph.factor_count, limits.remaining / 2) / _ENTRY_SECONDS
+    greedy_seconds, best = 6 * _SECONDS_TO_ORDER_A_FACTOR * graph.factor_count, None
+    budget = min(budget, limits.memory / 32)
     # The model's own order suits strips, and costs little to try.
     for greedy in False, True:
-        if (6 if greedy else 1) * _SECONDS_TO_ORDER_A_FACTOR * graph.factor_count > limits.remaining:
+        if greedy_seconds / (1 if greedy else 6) > limits.remaining:
             break
         order = np.arange(graph.variable_count)
         if greedy:
             order = fill_order(links, graph.cardinalities, limits, rng, cap=MOST_AXES)
         bits = order_cost(links, graph.cardinalities, order).bits
-        if bits.max() <= MOST_AXES and np.exp2(bits).sum() <= min(budget, limits.memory / 32):
-            return order
-    return None
+        if bits.max() <= MOST_AXES and (entries := np.exp2(bits).sum()) <= budget:
+            best, budget = order, entries
+            if _ENTRY_SECONDS * entries <= greedy_seconds:
+                break
+    return best
 
 
 def _too_wide(graph: FactorGraph, limits: Limits) -> bool:

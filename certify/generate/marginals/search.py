@@ -16,33 +16,39 @@ from certify.check.marginals.reductions import applies, without_proof
 from certify.check.marginals.statement import RULES, replay
 from certify.generate.feasible import FeasibleSearch
 from certify.generate.log_z.softened import has_zeros
-from certify.generate.marginals.clamped import Ratios
-from certify.generate.marginals.dense.clamps import ClampsRoute
-from certify.generate.marginals.dense.sums import AtomsRoute, LayerRoute
-from certify.generate.marginals.dense.weak import CallenRoute, MixtureRoute
-from certify.generate.marginals.exact import ExactRoute
-from certify.generate.marginals.griffiths import Griffiths
-from certify.generate.marginals.logic import BarrenRoute, CountingRoute, SignedRoute
-from certify.generate.marginals.paused.route import PausedPasses
-from certify.generate.marginals.planar import PlanarRoute
-from certify.generate.marginals.route import Blanket, Found, Route
-from certify.generate.marginals.softened import SoftenedPasses
-from certify.generate.marginals.walks import Walks
-from certify.generate.marginals.windows import WindowRoute
+from certify.generate.marginals.exact import QuickElimination
+from certify.generate.marginals.route import Found, Route
 from certify.generate.scheduler.contest import Contest, Entrant
 from certify.generate.scheduler.schedule import turns
 from certify.generate.scheduler.worker import Forecast, Side, Turn
-from certify.generate.simplify import Simplified, simplify
+from certify.generate.simplify import Simplified, reduced, split
+from solvers.lazy import loaded
+from solvers.models import Model, is_ising
 from solvers.numerics.arrays import Flags, Floats, Integers
+from solvers.numerics.clock import start_up
 
-ROUTES: dict[str, type[Route]] = {
-    route.name: route
-    for route in (
-        *(LayerRoute, AtomsRoute, ExactRoute, PlanarRoute, CallenRoute, MixtureRoute, ClampsRoute),
-        *(CountingRoute, SignedRoute, BarrenRoute),
-        *(Blanket, Griffiths, Walks, PausedPasses, WindowRoute, Ratios),
-    )
+# Where each route is, within `certify.generate.marginals`. Of those that promise the same, earlier go first.
+ROUTES = {
+    "layer": "dense.sums:LayerRoute",
+    "atoms": "dense.sums:AtomsRoute",
+    "exact": "exact:ExactRoute",
+    "planar": "planar:PlanarRoute",
+    "callen": "dense.weak:CallenRoute",
+    "mixture": "dense.weak:MixtureRoute",
+    "clamps": "dense.clamps:ClampsRoute",
+    "counting": "logic:CountingRoute",
+    "signed": "logic:SignedRoute",
+    "barren": "logic:BarrenRoute",
+    "blanket": "route:Blanket",
+    "griffiths": "griffiths:Griffiths",
+    "walk-tree": "walks:Walks",
+    "truncation": "paused.route:PausedPasses",
+    "window": "windows:WindowRoute",
+    "ratio": "clamped:Ratios",
 }
+_WITH_ZEROS = ROUTES | {"truncation": "softened:SoftenedPasses"}
+# Up to this many table entries, one elimination of the whole is tried before any other route is loaded.
+_FEW_ENTRIES, _ENTRIES_A_SPIN = 10**5, 24
 # Below this width only rounding is left to gain.
 NARROW_ENOUGH = 1e-12
 # Past the exact route, others are tried only where its rounding is as large as this.
@@ -72,8 +78,6 @@ class _Part(Contest[Route]):
         super().__init__()
         self.slack, self.wanted, self.enough = problem.model.slack, wanted, enough
         self.problem = RULES.stored(problem)
-        if has_zeros(problem.model):
-            routes = [SoftenedPasses if route is PausedPasses else route for route in routes]
         self.routes = [route(self.problem, rng) for route in routes] if wanted.any() else []
         self.entrants = [Entrant(route.name, route) for route in self.routes]
         self.widths = np.ones(problem.target_count)
@@ -141,6 +145,18 @@ class _Part(Contest[Route]):
         return box.widened(2 * self.slack), Proof("best", Witness(), tuple(proofs))
 
 
+def _routes_for(problem: Problem, names: Sequence[str]) -> list[type[Route]]:
+    homes = _WITH_ZEROS if has_zeros(problem.model) else ROUTES
+    with start_up():
+        return [loaded(f"certify.generate.marginals.{homes[name]}") for name in homes if name in names]
+
+
+def _is_plain(model: Model) -> bool:
+    """Small, and without the symmetry or the many neighbours that other routes make more of."""
+    is_crowded = is_ising(model) and model.entry_count > _ENTRIES_A_SPIN * model.variable_count
+    return model.entry_count <= _FEW_ENTRIES and not is_crowded and not applies(model)
+
+
 def _mirror(problem: Problem, limits: Limits) -> Node | None:
     """With no fields, a pair's narrowest outcome gives the others, whichever route has bounded it."""
     return Node(RULES, problem, "mirror", limits) if len(problem.pairs) and applies(problem.model) else None
@@ -151,28 +167,44 @@ class MarginalSearch:
 
     def __init__(self, problem: Problem, wanted: Flags, routes: Sequence[str], seed: int) -> None:
         self.problem, self._wanted, self._rng = problem, wanted, np.random.default_rng(seed)
-        self._routes = [route for name, route in ROUTES.items() if name in routes]
+        self._routes = routes
         self._state = Simplified([problem]), [_Part(problem, wanted, [], self._rng)]
 
     @property
     def _parts(self) -> list[_Part]:
         return self._state[1]
 
-    def _simplify(self, limits: Limits, width: float) -> None:
-        limits.require_memory(RULES.bytes_kept(self.problem))
-        simplified = simplify(RULES, self.problem, limits)
+    def _part(self, problem: Problem, routes: Sequence[type[Route]], width: float) -> _Part:
+        wanted = self._wanted if problem.origins is None else self._wanted[problem.origins]
+        return _Part(problem, wanted, routes, self._rng, width)
+
+    def _settles_at_once(self, whole: Simplified, limits: Limits, width: float) -> bool:
+        (problem,) = whole.parts
+        if "exact" not in self._routes or not _is_plain(problem.model):
+            return False
+        part = self._part(problem, [QuickElimination], width)
+        for entrant in part.entrants if part.stake else ():
+            list(part.play(entrant, Turn(limits.deadline, limits, targets=part.targets)))
+        if part.stake or not any(route.solved for route in part.routes):
+            return False
+        self._state = whole, [part]
+        return True
+
+    def _split(self, whole: Simplified, limits: Limits, width: float) -> None:
+        simplified = split(RULES, whole, limits)
         simplified = simplified.then([_mirror(part, limits) for part in simplified.parts])
-        wanted = [
-            self._wanted if part.origins is None else self._wanted[part.origins] for part in simplified.parts
-        ]
-        parts = zip(simplified.parts, wanted, strict=True)
-        self._state = simplified, [_Part(*part, self._routes, self._rng, width) for part in parts]
+        parts = [self._part(part, _routes_for(part, self._routes), width) for part in simplified.parts]
+        self._state = simplified, parts
 
     def run(self, limits: Limits, width: float, report: Callable[[], object] = lambda: None) -> None:
         """Raises `OutOfTime` if more time would give more."""
-        self._simplify(
-            limits, max(width - 2 * self.problem.model.slack, width / 2, NARROW_ENOUGH) * (1 - 1e-3)
-        )
+        limits.require_memory(RULES.bytes_kept(self.problem))
+        width = max(width - 2 * self.problem.model.slack, width / 2, NARROW_ENOUGH) * (1 - 1e-3)
+        whole = reduced(RULES, self.problem, limits)
+        if self._settles_at_once(whole, limits, width):
+            report()
+            return
+        self._split(whole, limits, width)
         # The smallest parts come first: they are the likeliest to be settled at once.
         parts, asked_positive = self._parts[::-1], False
         for bid in turns(parts, limits):
