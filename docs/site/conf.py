@@ -16,13 +16,14 @@ from certify.present.cli.main import application
 project = "certify"
 root_doc = "README"
 include_patterns = ["*.md", "docs/**", "notebooks/*.md"]
-exclude_patterns = ["docs/site"]
+exclude_patterns = [".*", "docs/site"]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_heading_anchors = 3
 smartquotes = False  # They would turn the dashes of an option into one.
 default_role = "code"
 autodoc_typehints = "none"
+autodoc_default_options = {"undoc-members": True}  # Of those that a page lists.
 autodoc_preserve_defaults = True
 # One entry may describe several names, which this style allows.
 napoleon_custom_sections = [("Attributes", "params_style")]
