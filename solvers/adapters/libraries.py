@@ -40,6 +40,8 @@ def from_pgmpy(network: Any, *, beta: float = 1.0) -> FactorGraph:
     """A `DiscreteBayesianNetwork`, `DiscreteMarkovNetwork`, `FactorGraph` or `JunctionTree`, with names.
 
     Tables are taken as they are, without normalising.
+
+    Factors that list a variable's states in different orders are matched by name.
     """
     labels, factors = _variables_and_factors(network)
     index = {label: place for place, label in enumerate(labels)}

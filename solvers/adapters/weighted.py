@@ -48,8 +48,8 @@ def from_networkx(
     `convention`, which is required, `beta`, `pairs`, `repeats`, `diagonal` and `order` are as for `read`.
 
     Args:
-        weight: the edge attribute that holds the couplings, or one number for all edges.
-        fields: a node attribute, a mapping from nodes, one number, or an array.
+        weight: the attribute that holds the coupling of every edge, or one number for all edges.
+        fields: a node attribute, a mapping from nodes with 0 for the rest, one number, or an array.
     """
     import networkx
 
@@ -89,7 +89,10 @@ def from_scipy(
     names: Sequence[Any] | None = None,
     **meaning: Unpack[Meaning],
 ) -> Model:
-    """A square sparse or dense matrix, with fields on its diagonal. Options are as for `from_pandas`."""
+    """A square sparse or dense matrix, with fields on its diagonal. Options are as for `from_pandas`.
+
+    `names` has a name for each row.
+    """
     from scipy.sparse import issparse
 
     if issparse(matrix):
@@ -116,6 +119,7 @@ def from_pandas(
 
     Args:
         edges: an edge list's three columns, if they are not called source, target and weight or the like.
+            A frame that could also be a matrix needs them.
         fields: a Series or mapping, matched by label; one number; or an array in the order of the variables.
     """
     pandas = optional("pandas", "pandas")

@@ -18,7 +18,7 @@ class Displayed:
         return loaded(f"{self._view}_html")(self)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw on these Matplotlib axes, or in a new figure, and return the axes. See docs/reports.md."""
+        """Draw on these Matplotlib axes, or in a new figure, and return the axes."""
         from solvers.display.drawing import new_axes
 
         ax = new_axes() if ax is None else ax

@@ -73,10 +73,12 @@ def read(
     extras: str | None = None,
     evidence_format: str | None = None,
 ) -> Model:
-    """Read a model file, which may be compressed with gzip or xz. docs/formats.md describes the formats.
+    """Read a model file, which may be compressed. docs/reference/formats.md describes the formats.
 
-    Every rounding on the way is added to `model.slack`, and `model.description.reading` says how the file was
+    Every rounding on the way is added to `model.slack`, and `model.reading` says how the file was
     understood. A file that is malformed, or that could mean two things, raises `InputError`.
+
+    An option that contradicts the format, such as a convention for a UAI file, is refused.
 
     Args:
         evidence: an evidence file, or `{variable: state}` with indices or names.
@@ -88,7 +90,7 @@ def read(
         repeats: whether two entries for one pair say the "same" thing, or are to be added ("sum").
         first_index: whether an edge list numbers its variables from 0 or from 1.
         decimal: the decimal mark of delimited text, "point" or "comma".
-        file_format: one of `FILE_FORMATS`, where the contents do not tell.
+        file_format: the name of a format, where the contents do not tell.
         table_order: who wrote a UAI file's tables: "standard", "pgmpy" or "pyagrum".
         miscounts: "allow" reads a UAI, BIF or CNF file that disagrees with its own counts.
         diagonal: whether entries w_ii are "fields", or are to be left out ("ignore").

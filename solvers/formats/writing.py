@@ -14,6 +14,10 @@ def write(model: Model, path: FilePath, *, file_format: str | None = None) -> No
 
     Only `.npz` keeps every bit, the slack and the names. The text formats keep the constant and the zeros,
     and each weight to 16 digits. `file_format` ("uai", "bayes", "lg", "fg" or "npz") overrides the name.
+
+    "bayes" writes a BAYES header, if the scopes form a Bayesian network. In text, the constant becomes one
+    more factor. A table with log weights beyond ±700 is written as k copies of its k-th root, so that other
+    programs meet no overflow and no false zero.
     """
     require_model(model)
     file_format = checked_option(file_format, "file_format", _FORMATS)

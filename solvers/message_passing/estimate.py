@@ -73,7 +73,19 @@ class Beliefs(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BaseEstimate(Displayed, view="solvers.display.estimate:estimate"):
-    """What message passing and sampling both give: `log_z`, marginals, and why the run ended."""
+    """What message passing and sampling both give: `log_z`, marginals, `converged`, and why the run ended.
+
+    `estimate["lung"]["yes"]` is one belief. `stop` is one of:
+
+    - "converged": the residual is within the tolerance.
+    - "max-iterations", "time": a limit was reached.
+    - "oscillating": the messages came back to an earlier state, in a cycle of at most 24 sweeps. Try damping.
+    - "stalled": a cycle as small as the rounding errors. Raise the tolerance.
+    - "contradiction": the zeros leave some variable no state. `log_z` is −inf, and `marginals` raises
+      `InputError`.
+    - "infeasible": mean field's product gives weight to a zero, or no chain ended clear of the zeros. `log_z`
+      is −inf, though Z may be positive.
+    """
 
     method: str
     model: Model
@@ -140,14 +152,19 @@ class BaseEstimate(Displayed, view="solvers.display.estimate:estimate"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate(BaseEstimate):
-    """The outcome of message passing. Nothing here is proved.
+    """The outcome of message passing. Nothing here is proved. `plot()` draws the residual of each sweep.
 
     Attributes:
         method: "bp", "trw" or "mean-field".
         model: the model as it was given.
-        stop: why the run ended.
-        trace: the residual of each sweep.
-        messages: the final state, which `start=` accepts (see docs/solvers.md for the layouts).
+        log_z, dual_value: the value as a function of the messages. Far from a fixed point it can be anything.
+        iterations, trace, residual: the number of sweeps, the residual of each, and the last one. That is the
+            largest change that a sweep asked for, before damping. It is not the distance to a fixed point,
+            which near a phase transition is far larger.
+        messages: the final state, which `start=` accepts. On spins these are cavity fields of shape (2,
+            edges), with row 0 from `i` to `j`; all-ones is `inf`. On tables they are log messages from
+            factors to variables, flat: by factor, then place in the scope, then state. For mean field they
+            are the spins' magnetisations, or all marginals end to end.
         edge_weights: the weights that `tree_reweighted` used.
     """
 

@@ -32,6 +32,9 @@ def mean_field(
     has the value −inf; one that does not never comes to. The other options are those of
     `belief_propagation`.
 
+    From a start that meets a zero, a local search looks for a product that does not, and may fail. The
+    parallel schedule is refused on a model with zeros.
+
     Args:
         tolerance: stop once no probability (no magnetisation, for spins) changes by more than this.
         schedule: "sequential" or "parallel". The default is sequential, except for a ferromagnet started

@@ -39,6 +39,24 @@ def belief_propagation(
 ) -> Estimate:
     """Estimate log Z and the marginals by the sum-product algorithm, which is exact on trees.
 
+    A binary pairwise factor graph with no zeros is solved as an Ising model, so factors on the same pair
+    count as one. A zero stays exact, and underflow never makes one. Propagation does not find every Z = 0: a
+    triangle of "differ" constraints on bits converges to uniform beliefs.
+
+    A sweep of each schedule:
+
+    - "parallel" renews every message from the old ones. It is the fastest, and uses threads.
+    - "sequential" takes the edges (for tables, the variables) in order, forwards and backwards in turn. It
+      suits chains, and models on which "parallel" oscillates.
+    - "residual" (Elidan, McGraw and Koller) sends as many messages as there are, each time the one that would
+      change most. It suits hard models; a message costs its receiver's degree.
+    - "residual-bound" ranks them by a bound on the change, so that a message is computed only when it is
+      sent. It suits large tables.
+
+    From a ferromagnet's default start, undamped parallel sweeps are the iterates of Koehler (2019), which
+    converge to the global optimum. With no fields the uniform start is a fixed point, often a poor one;
+    "random" leaves it.
+
     Args:
         max_iterations: the most sweeps to run.
         tolerance: stop once no log message changes by more than this. With 0, every sweep is run.

@@ -70,7 +70,7 @@ class Graph(NamedTuple):
 
 
 class BaseModel:
-    """A log weight on finitely many states.
+    """A log weight on finitely many states. `Ising` and `FactorGraph` share all this.
 
     Attributes:
         cardinalities: the number of states of each variable.
@@ -111,7 +111,7 @@ class BaseModel:
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the numbers that define the model, slack included (see docs/certificates.md)."""
+        """SHA-256 of the numbers that define the model, slack included (see docs/proofs/format.md)."""
         digest = hashlib.sha256(type(self).__name__.encode())
         arrays = [getattr(self, name) for name in self._DEFINING_ARRAYS]
         for array in (*arrays, np.array([self.offset, self.slack])):
@@ -135,7 +135,11 @@ class BaseModel:
         return other
 
     def described(self, *reading: str, **changes: Any) -> Self:
-        """The same model with more notes on how it was read, or other fields of its description."""
+        """The same model with more notes on how it was read, or other fields of its description.
+
+        Those are `variable_names`, `state_names` with a list for each variable, and `order="listed"`, which
+        lets numbers that match no name be taken in the variables' order.
+        """
         if changes.get("variable_names") is not None:
             changes["variable_names"] = _as_names(changes["variable_names"])
         if changes.get("state_names") is not None:

@@ -135,6 +135,7 @@ class FactorGraph(BaseModel):
         return len(self.log_tables)
 
     def scope(self, factor: int) -> Integers:
+        """One factor's variables."""
         return self.scope_variables[self.scope_offsets[factor] : self.scope_offsets[factor + 1]]
 
     def given(self, evidence: Mapping[Any, Any]) -> "FactorGraph":

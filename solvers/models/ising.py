@@ -72,7 +72,10 @@ class Ising(BaseModel):
         offset: float = 0.0,
         slack: float = 0.0,
     ) -> Self:
-        """Couple spins `i[k]` and `j[k]` by `J[k]`, or all by one number. Repeated pairs add up."""
+        """Couple spins `i[k]` and `j[k]` by `J[k]`, or all by one number. Repeated pairs add up.
+
+        The length of `h` is the number of spins.
+        """
         first, second = as_integers(i, "i"), as_integers(j, "j")
         (couplings, coupling_error), (fields, field_error) = as_floats(J, "J"), as_floats(h, "h")
         constant, constant_error = as_number(offset, "offset")

@@ -54,7 +54,7 @@ def variable_index(model: BaseModel, key: Any) -> int:
 
 
 def locate(model: BaseModel, variable: Any, state: Any) -> tuple[int, int]:
-    """The indices of a variable and one of its states, by the rules of "Names" in docs/api.md."""
+    """The indices of a variable and one of its states, by the rules of "Names" in docs/reference/data.md."""
     index, description, word = variable_index(model, variable), model.description, str(state).lower()
     names, count = (
         description.state_names[index] if description.state_names else (),

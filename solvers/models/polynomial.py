@@ -28,6 +28,8 @@ def from_polynomial(terms: Mapping[Sequence[int], float], spins: int | None = No
 
     The key `()` gives a constant. By default the spins end at the last one that is named.
 
+    The spins are ±1. A term of degree d takes 2ᵈ table entries. `monomials` goes the other way.
+
     >>> from_polynomial({(0, 1, 2): 0.5, (0,): -0.1})
     factor graph of 3 variables and 2 factors
     """

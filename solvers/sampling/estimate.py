@@ -37,6 +37,8 @@ class ChainRound(NamedTuple):
 class ChainEstimate(BaseEstimate, view="solvers.display.estimate:chains"):
     """The outcome of a sampler. Nothing here is proved, and its standard errors may be far too small.
 
+    `plot()` draws the `rounds`. An estimate that still drifts between them needs more sweeps.
+
     Attributes:
         method: "gibbs" or "ais".
         rounds: the estimate of log Z after each round of sweeps. The last is the result.

@@ -91,6 +91,10 @@ def gibbs(
 
     Rounds double in length, and the estimates come from the last two: the first quarter is burn-in.
 
+    Without `time`, the result is the same to the bit for any number of threads. With it, at least one sweep
+    runs; to use it all, raise `max_iterations` and give `tolerance=0`. The same holds for
+    `annealed_importance`.
+
     Args:
         tolerance: stop once every marginal's standard error is this small; with 0, run every sweep.
         chains: independent ladders, each of which gives one of the `samples`. The default is 8 or more.

@@ -32,7 +32,7 @@ NO_STATE = "the zeros or the evidence allow no state, so there are no beliefs"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ProvedConvergence:
-    """`certify.api.convergence.result` says what each field means. With no `decay`, no state is possible."""
+    """`certify.api.convergence.run` says what each field means. With no `decay`, no state is possible."""
 
     proven: bool
     conditions: tuple[Condition, ...]

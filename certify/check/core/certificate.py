@@ -1,4 +1,4 @@
-"""Certificates, and their file format. docs/certificates.md is the specification."""
+"""Certificates, and their file format. docs/proofs/format.md is the specification."""
 
 import io
 import json
@@ -47,6 +47,7 @@ class Certificate:
         return f"<certificate of {self.statement} for model {self.digest[:12]}>"
 
     def to_bytes(self) -> bytes:
+        """The contents of the file."""
         numbers = io.BytesIO()
         manifest = {
             "format": FORMAT,
@@ -63,15 +64,18 @@ class Certificate:
         return packed.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file. A failed write leaves an existing one whole."""
         with atomic_write(path) as stream:
             stream.write(self.to_bytes())
 
     @classmethod
     def from_bytes(cls, data: bytes, *, memory: int | str | None = None) -> Self:
+        """As `load`, from the contents of a file."""
         return cls._read(io.BytesIO(data), Limits.of(memory=memory))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, memory: int | str | None = None) -> Self:
+        """Open a file that unpacks within `memory`. Nothing is proved until `certify.verify` replays it."""
         try:
             with Path(path).open("rb") as stream:
                 return cls._read(stream, Limits.of(memory=memory))
