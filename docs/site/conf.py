@@ -43,7 +43,7 @@ _OPTIONS_GO_HERE = "<!-- The site adds each command's options here. -->"
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", _complete_page)
-    app.connect("autodoc-process-docstring", _adapt_docstring)
+    app.connect("autodoc-process-docstring", _adapt_docstring, priority=400)  # Before Napoleon.
     app.connect("build-finished", _write_index)
 
 
@@ -60,6 +60,8 @@ def _complete_page(app: Sphinx, name: str, source: list[str]) -> None:
 
 def _adapt_docstring(app: Sphinx, what: str, name: str, item: Any, options: Any, lines: list[str]) -> None:
     """Link the pages that it names, and keep reStructuredText from taking |J| for a substitution."""
+    if what == "property" and lines:
+        lines[0] = ": " + lines[0]  # Napoleon takes what stands before the first colon for a type.
     for number, line in enumerate(lines):
         if ">>> " not in line:
             line = re.sub(r"(`[^`]*`)|\|", lambda match: match[1] or r"\|", line)
