@@ -79,8 +79,8 @@ class Work:
             ("BP's convergence", 6, 3.5e-7, self._convergence),
             ("log Z", for_log_z, 0.0, partial(self._log_z, promised)),
             (_DIAGNOSIS, 3, 5e-6, partial(self._diagnose, tolerance)),
-            (_OTHER_METHODS, 7, 1e-6, self._other_methods),
             (_MARGINALS, for_marginals, 1.2e-6, self._marginals),
+            (_OTHER_METHODS, 7, 1e-6, self._other_methods),
         ]
         jobs = [
             Job(title, share, partial(self._play, title, task), cost * self.size)
