@@ -11,15 +11,19 @@ import numpy as np
 
 import solvers
 from benchmarks.common import peer, print_table, timed
+from benchmarks.models import shuffled
 from solvers import families
 from solvers.models import FactorGraph, Ising, Model
 from solvers.numerics.compiled import available_threads, in_parallel
 
 SWEEPS = 200
+DAMPING = 0.3
+# pyGMs runs about this many updates, in 8 to `SWEEPS` sweeps.
+PEER_UPDATES = 2 * 10**7
 STATES = 16
 COUPLINGS, FIELDS = families.uniform(-1, 1), families.uniform(-0.25, 0.25)
-# The least that an update moves: its message in and out, and half of its edge's coupling and two indices.
-ISING_BYTES = 8 + 8 + 4 + 4
+# The least that an update moves: its message in and out, and half of its edge's coupling, and a short index.
+ISING_BYTES = 8 + 8 + 4 + 2
 # Half of a table, and a message in and out.
 TABLE_BYTES = 8 * STATES**2 // 2 + 2 * 8 * STATES
 
@@ -31,8 +35,8 @@ def bandwidth() -> float:
     return 2**30 / timed(lambda: in_parallel(lambda x: np.negative(x, out=x), shares, len(shares)), 5)[1]
 
 
-def _solve(model: Model, sweeps: int) -> Any:
-    return solvers.belief_propagation(model, max_iterations=sweeps, tolerance=0).marginals
+def _solve(model: Model, sweeps: int, **options: Any) -> Any:
+    return solvers.belief_propagation(model, max_iterations=sweeps, tolerance=0, **options).marginals
 
 
 def _peer_seconds(
@@ -54,12 +58,17 @@ def _row(name: str, model: Model, updates: int, least_bytes: int, theirs: float 
     solvers.belief_propagation(model, max_iterations=40, tolerance=1e-300)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    rate = updates * SWEEPS / timed(partial(_solve, model, SWEEPS), 3)[1]
+    call = partial(_solve, model, SWEEPS)
+    plain, damped = (timed(partial(call, damping=damping), 3)[1] for damping in (0.0, DAMPING))
+    alone = timed(partial(call, threads=1))[1]
+    rate = updates * SWEEPS / plain
     compared = [None, None] if theirs is None else [updates / theirs, rate * theirs / updates]
-    return [name, rate, *compared, f"{rate * least_bytes / bandwidth():.0%}", round(peak / updates)]
+    share = f"{rate * least_bytes / bandwidth():.0%}"
+    return [name, rate, *compared, damped / plain, alone / plain, share, round(peak / updates)]
 
 
-def ising_row(name: str, model: Ising, peer_sweeps: int) -> list[object]:
+def ising_row(name: str, model: Ising) -> list[object]:
+    peer_sweeps = min(max(PEER_UPDATES // (2 * len(model.J)), 8), SWEEPS)
     arrays = {"i": model.i, "j": model.j, "J": model.J, "h": model.h}
     theirs = _peer_seconds(model, "pygms_bp", "CERTIFY_PEERS", peer_sweeps, arrays)
     return _row(name, model, 2 * len(model.J), ISING_BYTES, theirs)
@@ -79,11 +88,14 @@ def table_row() -> list[object]:
 
 
 def ising_rows() -> Iterator[list[object]]:
-    yield ising_row("300×300 grid", families.lattice((300, 300), COUPLINGS, FIELDS), SWEEPS)
-    yield ising_row("1000×1000 grid", families.lattice((1000, 1000), COUPLINGS, FIELDS), 20)
-    yield ising_row(
-        "random 3-regular, 500,000 spins", families.random_regular(500_000, 3, COUPLINGS, FIELDS), 20
-    )
+    for shape in ((64, 64), (230, 310), (37, 1500), (1000, 1000), (31, 40, 53)):
+        yield ising_row(f"{'×'.join(map(str, shape))} grid", families.lattice(shape, COUPLINGS, FIELDS))
+    yield ising_row("150×170 torus", families.torus((150, 170), COUPLINGS, FIELDS))
+    yield ising_row("230×310 grid, shuffled", shuffled(families.lattice((230, 310), COUPLINGS, FIELDS)))
+    yield ising_row("230×310 grid, strong", families.lattice((230, 310), families.uniform(-3, 3), FIELDS))
+    for count, degree in ((20_000, 5), (500_000, 3)):
+        graph = families.random_regular(count, degree, COUPLINGS, FIELDS)
+        yield ising_row(f"random {degree}-regular, {count:,} spins", graph)
 
 
 def other_rows() -> Iterator[list[object]]:
@@ -92,7 +104,7 @@ def other_rows() -> Iterator[list[object]]:
         families.sherrington_kirkpatrick(2000, h=0.1),
     )
     for name, model, solve in (
-        ("damped BP, 1000×1000", grid, partial(solvers.belief_propagation, damping=0.5)),
+        ("BP, 1000×1000", grid, solvers.belief_propagation),
         ("tree-reweighted, 1000×1000", grid, solvers.tree_reweighted),
         ("sequential mean field, 1000×1000", grid, solvers.mean_field),
         ("sequential mean field, 2000 spins, dense", dense, solvers.mean_field),
@@ -103,7 +115,8 @@ def other_rows() -> Iterator[list[object]]:
 
 def run() -> None:
     print(f"{available_threads()} cores; memory bandwidth {bandwidth() / 1e9:.0f} GB/s")
-    columns = ["updates a second", "the peer's", "ratio", "of the bandwidth limit", "bytes a directed edge"]
+    columns = ["updates a second", "the peer's", "ratio", "time damped", "time on one thread"]
+    columns += ["of the bandwidth limit", "bytes a directed edge"]
     print_table(["Ising, beside pyGMs", *columns], ising_rows())
     print_table(["tables, beside PGMax", *columns], [table_row()])
     print_table(["solver", "call with 2 sweeps, ms", "each further sweep, ms"], other_rows())

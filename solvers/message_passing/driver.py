@@ -1,6 +1,7 @@
 """The one loop that every solver runs: its options, and its reasons for stopping."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Real
@@ -80,6 +81,25 @@ class Engine(Protocol):
         """The state in its public layout. The engine is not used afterwards."""
 
 
+class Pause(NamedTuple):
+    """The residuals that the loop must see at once: those up to `below`, and within `margin` of `near`."""
+
+    below: float
+    near: float
+    margin: float
+
+
+class BatchEngine(Engine):
+    """An engine whose sweeps may be too short to return to Python after each."""
+
+    @abstractmethod
+    def sweeps(self, most: int, pause: Pause) -> list[float]:
+        """The residuals of 1 to `most` sweeps. They end at a pause, or after a small part of a second."""
+
+    def sweep(self) -> float:
+        return self.sweeps(1, Pause(0.0, 0.0, 0.0))[0]
+
+
 class Run(NamedTuple):
     stop: Ending
     trace: Floats
@@ -93,6 +113,15 @@ class _CycleWatch:
         self.engine = engine
         self.kept_at, self.residual, self.state = 0, math.nan, np.zeros(0)
 
+    @property
+    def next_kept(self) -> int:
+        return max(2 * self.kept_at, 16)
+
+    def pause(self, sweeps: int, tolerance: float) -> Pause:
+        """It covers every residual for which `verdict` would compare states."""
+        watched = self.residual if sweeps - self.kept_at < _LONGEST_PERIOD else math.nan
+        return Pause(tolerance, watched, 2 * _RECURRENCE * watched)
+
     def verdict(self, sweeps: int, residual: float) -> Ending | None:
         margin = _RECURRENCE * residual
         if sweeps - self.kept_at <= _LONGEST_PERIOD and abs(residual - self.residual) <= margin < math.inf:
@@ -100,7 +129,7 @@ class _CycleWatch:
             moved = state != self.state
             if np.all(np.abs(state[moved] - self.state[moved]) <= margin):
                 return Ending.STALLED if residual <= self._noise() else Ending.OSCILLATING
-        if sweeps == max(2 * self.kept_at, 16):
+        if sweeps == self.next_kept:
             self.kept_at, self.residual, self.state = sweeps, residual, self.engine.snapshot()
         return None
 
@@ -116,18 +145,23 @@ def iterate(engine: Engine, settings: Settings) -> Run:
 
 
 def _sweep_until_stopped(engine: Engine, settings: Settings, trace: list[float]) -> Ending:
-    cycles = _CycleWatch(engine)
-    for sweeps in range(1, settings.max_iterations + 1):
+    cycles, tested = _CycleWatch(engine), settings.tolerance > 0
+    while len(trace) < settings.max_iterations:
         if settings.expired:
             return Ending.TIME
         try:
-            trace.append(engine.sweep())
+            if isinstance(engine, BatchEngine):
+                last = min(settings.max_iterations, cycles.next_kept if tested else settings.max_iterations)
+                pause = cycles.pause(len(trace), settings.tolerance if tested else -math.inf)
+                trace += engine.sweeps(last - len(trace), pause)
+            else:
+                trace.append(engine.sweep())
         except Contradiction:
             trace.append(math.inf)
             return Ending.CONTRADICTION
-        if settings.tolerance > 0:
+        if tested:
             if trace[-1] <= settings.tolerance:
                 return Ending.CONVERGED
-            if verdict := cycles.verdict(sweeps, trace[-1]):
+            if verdict := cycles.verdict(len(trace), trace[-1]):
                 return verdict
     return Ending.MAX_ITERATIONS

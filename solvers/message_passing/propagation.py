@@ -135,7 +135,7 @@ def _on_spins(
         return ResidualSpins(spins, weights, cavities, settings, bounded=schedule == "residual-bound")
 
     run = iterate(engine(), settings)
-    beliefs = BetheBeliefs(model, spins, weights, run.messages)
+    beliefs = BetheBeliefs(model, spins, weights, run.messages, settings.threads)
     if weights is None:
         return Estimate("bp", model, *run, beliefs)
     return Estimate("trw", model, *run, beliefs, frozen(shared_weights(model, spins, weights)))

@@ -16,30 +16,49 @@ import numpy as np
 from solvers.message_passing.distributions import entropy_terms, normalised
 from solvers.models import FactorGraph, Ising, Model
 from solvers.numerics.arrays import Floats, Integers, frozen, owners_of
-from solvers.numerics.compiled import helper, kernel
+from solvers.numerics.compiled import helper, in_parallel, kernel, lean_kernel, section
 from solvers.numerics.elementary import exp, log, log1p
 
 _CHUNK = 2**14
 
 
+def chunks_of(count: int) -> list[slice]:
+    """Runs of edges for which temporary arrays stay in the cache."""
+    return [slice(first, first + _CHUNK) for first in range(0, count, _CHUNK)]
+
+
+@section
+def _softening(cavity: float, coupling: float) -> float:
+    """e^{2x}, where x ≤ 0 is how far the reply's size falls short of the smaller of the two."""
+    field, strength = abs(cavity), abs(coupling)
+    return (1.0 + exp(-2.0 * (field + strength))) / (1.0 + exp(-2.0 * abs(field - strength)))
+
+
+@section
+def _softened(cavity: float, coupling: float, softening: float) -> float:
+    return math.copysign(min(abs(cavity), abs(coupling)) + 0.5 * log(softening), cavity * coupling)
+
+
 @helper
 def reply(cavity: float, coupling: float) -> float:
     """atanh(tanh(coupling)·tanh(cavity)), for a cavity field that may be infinite."""
-    field, strength = abs(cavity), abs(coupling)
-    ratio = (1.0 + exp(-2.0 * (field + strength))) / (1.0 + exp(-2.0 * abs(field - strength)))
-    return math.copysign(min(field, strength) + 0.5 * log(ratio), cavity * coupling)
+    return _softened(cavity, coupling, _softening(cavity, coupling))
 
 
-@kernel
-def _fill_replies(cavities: Floats, couplings: Floats, replies: Floats) -> None:
-    for edge in range(len(couplings)):
-        replies[edge] = reply(cavities[edge], couplings[edge])
+@lean_kernel
+def fill_replies(cavities: Floats, couplings: Floats, replies: Floats) -> None:
+    """`reply` in two loops. One is too long for the processor to overlap its rounds."""
+    for edge in range(len(replies)):
+        replies[edge] = _softening(cavities[edge], couplings[edge])
+    for edge in range(len(replies)):
+        replies[edge] = _softened(cavities[edge], couplings[edge], replies[edge])
 
 
 def replies_to(cavities: Floats, couplings: Floats) -> Floats:
     replies = np.empty(cavities.shape)
     for row in range(2):
-        _fill_replies(frozen(cavities[row]), frozen(couplings.view()), replies[row])
+        # Read-only arrays would have the kernel compiled a second time.
+        fill_replies(np.array(cavities[row]), np.array(couplings), replies[row])
     return replies
 
 
@@ -55,7 +74,9 @@ def add_replies(totals: Floats, spins: Ising, weights: Floats | None, edges: sli
 @kernel
 def _fill_log_2cosh(fields: Floats, values: Floats) -> None:
     for k in range(len(fields)):
-        values[k] = abs(fields[k]) + log1p(exp(-2.0 * abs(fields[k])))
+        values[k] = exp(-2.0 * abs(fields[k]))
+    for k in range(len(fields)):
+        values[k] = abs(fields[k]) + log1p(values[k])
 
 
 def _log_2cosh(fields: Floats) -> Floats:
@@ -99,27 +120,31 @@ def independent_factor_beliefs(model: Model, marginals: Floats) -> Floats:
 
 
 class BetheBeliefs:
-    def __init__(self, model: Model, spins: Ising, weights: Floats | None, cavities: Floats) -> None:
+    def __init__(
+        self, model: Model, spins: Ising, weights: Floats | None, cavities: Floats, threads: int
+    ) -> None:
         self.model, self.spins, self.weights, self.cavities = model, spins, weights, cavities
         self.couplings = effective_couplings(spins, weights)
         totals = spins.h.copy()
         self.log_z, self.marginals = spins.offset, np.empty(2 * len(totals))
-        # In chunks, so that the temporary arrays stay in the cache.
-        for first in range(0, len(spins.J), _CHUNK):
-            edges = slice(first, first + _CHUNK)
-            replies = replies_to(cavities[:, edges], self.couplings[edges])
-            self.log_z += self._edge_terms(edges, replies)
+        chunks = chunks_of(len(spins.J))
+        for edges, (replies, terms) in zip(
+            chunks, in_parallel(self._edge_terms, chunks, threads), strict=True
+        ):
+            self.log_z += terms
             add_replies(totals, spins, weights, edges, replies)
         self.log_z += float(_log_2cosh(totals).sum())
         _fill_marginals(totals, self.marginals)
 
-    def _edge_terms(self, edges: slice, replies: Floats) -> float:
+    def _edge_terms(self, edges: slice) -> tuple[Floats, float]:
+        """The edges' replies, and their part of the dual value."""
+        replies = replies_to(self.cavities[:, edges], self.couplings[edges])
         # Beyond this size a cavity field cancels out of the term, to within rounding.
         limit = np.abs(self.couplings[edges]) + 20
         sent = np.clip(self.cavities[0, edges], -limit, limit)
         terms = _log_2cosh(sent + self.couplings[edges]) - _log_2cosh(sent + replies[1])
         terms -= replies[0]
-        return float((terms if self.weights is None else self.weights[edges] * terms).sum())
+        return replies, float((terms if self.weights is None else self.weights[edges] * terms).sum())
 
     def _edge_beliefs(self) -> Floats:
         limit = np.abs(self.couplings) + 400

@@ -1,10 +1,11 @@
-"""The kernels of a parallel sweep on an Ising model: streams over the edges.
+"""The kernel of parallel sweeps on an Ising model: streams over the tiles of one block of spins at a time.
 
-An edge fetches the totals of its two spins, replaces its replies, and adds them to the spins' next totals.
-Only the totals are touched out of order, and no adjacency is needed.
+A block sums the replies that it received into its spins' totals, and writes the replies that it sends into a
+second array. So the blocks of a sweep may be taken in any order, by any thread, with the same result.
 
-Undamped plain propagation holds each field f as the ratio e^{2f}. Sums then become products, and the reply
-of a spin with total P to the message m is (P + am)/(aP + m), with a = e^{−2J}: no exp and no log.
+Plain propagation holds each field f as the ratio e^{2f}. Sums then become products, and the reply of a spin
+with total P to the message m is (P + am)/(aP + m), with a = e^{−2J}: no exp and no log. Damping by d
+multiplies the old reply by (new/old)^{1−d}.
 """
 
 import math
@@ -12,127 +13,167 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from solvers.message_passing.ising.beliefs import reply
+from solvers.message_passing.driver import Pause
+from solvers.message_passing.ising import atomics
+from solvers.message_passing.ising.beliefs import fill_replies
+from solvers.message_passing.ising.powers import times_power
+from solvers.message_passing.ising.tiles import Tiles
 from solvers.numerics import lanes
 from solvers.numerics.arrays import Floats, Integers
-from solvers.numerics.compiled import helper, lean_kernel
+from solvers.numerics.compiled import lean_kernel, section
 from solvers.numerics.elementary import exp
 from solvers.numerics.lanes import LANES
 
-BLOCK = 256
-# Replies join the totals this many edges late, so that nothing waits for a division.
-_DELAY = 3 * LANES
-
-
-class Parts(NamedTuple):
-    """Part p has the edges `edges[p]:edges[p + 1]`, a multiple of `LANES`, and meets a span of spins.
-
-    The span begins at spin `lowest[p]`, from which `ends` (the rows i and j) count. What the part adds to
-    those spins' totals lies at `shares[p]:shares[p + 1]` in an array of shares.
-    """
-
-    edges: Integers
-    shares: Integers
-    lowest: Integers
-    ends: Any
+# Edges that go through several loops together, and stay in the first cache meanwhile.
+BATCH = 256
+# A thread that has looked this often for the end of a sweep, about 0.2 ms, leaves the rest to the others.
+_PATIENCE = 2**19
 
 
 class Stream(NamedTuple):
-    """The numbers of a sweep, as fields or as ratios. Row 0 of the replies goes to j and row 1 to i."""
+    """The numbers of a sweep in the order of the tiles, as fields or, with no `weights`, as ratios.
+
+    `replies` holds two states, which sweeps write in turn. In each, row 0 goes to j and row 1 to i.
+    """
 
     fields: Floats
     couplings: Floats
     weights: Floats
     replies: Floats
-    shares: Floats
-    next_shares: Floats
+    damping: float
+    powers: Floats
 
 
-@lean_kernel
-def collect(parts: Parts, part: int, stream: Stream, totals: Floats, ratios: bool) -> None:
-    """Form the totals over a part's span from every part that overlaps it, and clear its next shares."""
-    low, size = parts.lowest[part], parts.shares[part + 1] - parts.shares[part]
-    fields, next_shares = stream.fields[low:], stream.next_shares[parts.shares[part] :]
-    for k in range(size):
-        totals[k], next_shares[k] = fields[k], 1.0 if ratios else 0.0
-    for other in range(len(parts.lowest)):
-        shares, shift = (
-            stream.shares[parts.shares[other] : parts.shares[other + 1]],
-            parts.lowest[other] - low,
-        )
-        source, target = shares[max(-shift, 0) :], totals[max(shift, 0) : size]
-        for k in range(min(len(source), len(target))):
-            target[k] = target[k] * source[k] if ratios else target[k] + source[k]
+@section
+def _run(tiles: Tiles, block: int, other: int) -> tuple[int, int, int]:
+    """The block's row of `ends` in a run of edges, and the run: from block `other`, or lastly from itself."""
+    if other > block:
+        return 0, tiles.offsets[block * tiles.blocks], tiles.offsets[other * tiles.blocks]
+    tile = other * tiles.blocks + block
+    return 1, tiles.offsets[tile], tiles.offsets[tile + 1]
 
 
-@helper
-def _ratio_stream(parts: Parts, part: int, stream: Stream, totals: Floats) -> float:
-    shares, largest = stream.next_shares[parts.shares[part] :], lanes.spread(1.0)
-    i, j, to_j, to_i = parts.ends[0], parts.ends[1], stream.replies[0], stream.replies[1]
-    first, last = parts.edges[part], parts.edges[part + 1]
-    for at in range(first, last + _DELAY, LANES):
-        if at < last:
-            a, old_j, old_i = lanes.load(stream.couplings, at), lanes.load(to_j, at), lanes.load(to_i, at)
-            total_i, total_j = lanes.gathered(totals, i, at), lanes.gathered(totals, j, at)
-            new_j = (total_i + a * old_i) / (a * total_i + old_i)
-            new_i = (total_j + a * old_j) / (a * total_j + old_j)
-            lanes.store(to_j, at, new_j)
-            lanes.store(to_i, at, new_i)
-            largest = lanes.larger(largest, lanes.larger(new_j, old_j) / lanes.smaller(new_j, old_j))
-            largest = lanes.larger(largest, lanes.larger(new_i, old_i) / lanes.smaller(new_i, old_i))
-        if at >= first + _DELAY:
-            for lane in range(LANES):
-                edge = np.uint64(at - _DELAY + lane)
-                shares[j[edge]] *= to_j[edge]
-                shares[i[edge]] *= to_i[edge]
-    return 0.5 * math.log(lanes.largest(largest))
+@section
+def _receive(stream: Stream, totals: Floats, ends: Any, received: Floats, first: int, last: int) -> None:
+    # In four strands, since neighbouring edges often share a spin and would wait for each other.
+    quarter = (last - first) >> 2
+    for at in range(first, first + quarter):
+        for strand in range(4):
+            edge = np.uint64(at + strand * quarter)
+            if len(stream.weights):
+                totals[ends[edge]] += stream.weights[edge] * received[edge]
+            else:
+                totals[ends[edge]] *= received[edge]
 
 
-@helper
-def _field_stream(
-    parts: Parts, part: int, stream: Stream, totals: Floats, work: Floats, damping: float
+@section
+def _send_ratios(
+    stream: Stream,
+    totals: Floats,
+    ends: Any,
+    received: Floats,
+    old: Floats,
+    new: Floats,
+    first: int,
+    last: int,
 ) -> float:
-    shares, largest = stream.next_shares[parts.shares[part] :], np.int64(0)
-    for first in range(parts.edges[part], parts.edges[part + 1], BLOCK):
-        last = min(first + BLOCK, parts.edges[part + 1])
-        i, j = parts.ends[0][first:last], parts.ends[1][first:last]
-        to_j, to_i = stream.replies[0][first:last], stream.replies[1][first:last]
-        couplings, weights = stream.couplings[first:last], stream.weights[first:last]
-        for k in range(len(couplings)):
-            work[0, k], work[1, k] = totals[i[k]] - to_i[k], totals[j[k]] - to_j[k]
-        for row in range(2):
-            cavities, replies = work[row], stream.replies[row][first:last]
-            for k in range(len(couplings)):
-                old, new = replies[k], reply(cavities[k], couplings[k])
-                replies[k] = new + damping * (old - new)
-                # Numbers that are not negative compare as their bits do, and integer maxima vectorise.
-                largest = max(largest, np.float64(abs(old - new)).view(np.int64))
-        for k in range(len(couplings)):
-            shares[j[k]] += weights[k] * to_j[k]
-            shares[i[k]] += weights[k] * to_i[k]
-    return np.int64(largest).view(np.float64)
+    """Returns the largest factor by which a reply was asked to change."""
+    high = low = lanes.spread(1.0)
+    for at in range(first, last, LANES):
+        total, a = lanes.gathered(totals, ends, at), lanes.load(stream.couplings, at)
+        m, before = lanes.load(received, at), lanes.load(old, at)
+        step = lanes.multiply_add(a, m, total) / (lanes.multiply_add(a, total, m) * before)
+        high, low = lanes.larger(high, step), lanes.smaller(low, step)
+        lanes.store(new, at, step if stream.damping else step * before)
+    change = lanes.largest(lanes.larger(high, lanes.spread(1.0) / low))
+    if stream.damping:
+        for at in range(first, last, LANES):
+            damped = times_power(lanes.load(old, at), lanes.load(new, at), change, stream.powers)
+            lanes.store(new, at, damped)
+    return change
 
 
-@lean_kernel
-def sweep_ratios(parts: Parts, first: int, last: int, stream: Stream, totals: Floats) -> float:
-    """Sweep a run of parts and return its residual. `totals` is as long as the longest span."""
-    residual = 0.0
-    for part in range(first, last):
-        collect(parts, part, stream, totals, np.bool_(True))
-        residual = max(residual, _ratio_stream(parts, part, stream, totals))
-    return residual
-
-
-@lean_kernel
-def sweep_fields(
-    parts: Parts, first: int, last: int, stream: Stream, totals: Floats, work: Floats, damping: float
+@section
+def _send_fields(
+    stream: Stream,
+    totals: Floats,
+    ends: Any,
+    received: Floats,
+    old: Floats,
+    new: Floats,
+    first: int,
+    last: int,
 ) -> float:
-    """As `sweep_ratios`. `work` has two rows of `BLOCK` numbers."""
-    residual = 0.0
-    for part in range(first, last):
-        collect(parts, part, stream, totals, np.bool_(False))
-        residual = max(residual, _field_stream(parts, part, stream, totals, work, damping))
-    return residual
+    """Returns the most that a reply was asked to change. The room after the totals is for the cavities."""
+    cavities, largest = totals[-BATCH:], lanes.spread(0.0)
+    for at in range(first, last, LANES):
+        lanes.store(cavities, at - first, lanes.gathered(totals, ends, at) - lanes.load(received, at))
+    fill_replies(cavities, stream.couplings[first:], new[first:last])
+    for at in range(first, last, LANES):
+        wanted = lanes.load(new, at)
+        gap = lanes.load(old, at) - wanted
+        lanes.store(new, at, wanted + lanes.spread(stream.damping) * gap)
+        largest = lanes.larger(largest, lanes.magnitude(gap))
+    return lanes.largest(largest)
+
+
+@section
+def _sweep_block(tiles: Tiles, block: int, stream: Stream, state: int, totals: Floats) -> float:
+    for at in range(0, tiles.width, LANES):
+        lanes.store(totals, at, lanes.load(stream.fields, block * tiles.width + at))
+    for other in range(block + 2):
+        row, start, stop = _run(tiles, block, other)
+        _receive(stream, totals, tiles.ends[row], stream.replies[state, 1 - row], start, stop)
+    ratios = len(stream.weights) == 0
+    change = 1.0 if ratios else 0.0
+    for other in range(block + 2):
+        row, start, stop = _run(tiles, block, other)
+        ends, received = tiles.ends[row], stream.replies[state, 1 - row]
+        old, new = stream.replies[state, row], stream.replies[1 - state, row]
+        for first in range(start, stop, BATCH):
+            last = min(first + BATCH, stop)
+            if ratios:
+                change = max(change, _send_ratios(stream, totals, ends, received, old, new, first, last))
+            else:
+                change = max(change, _send_fields(stream, totals, ends, received, old, new, first, last))
+    return 0.5 * math.log(change) if ratios else change
+
+
+@lean_kernel
+def join_sweeps(
+    tiles: Tiles,
+    stream: Stream,
+    state: int,
+    pause: Pause,
+    residuals: Integers,
+    progress: Integers,
+    first_block: int,
+    totals: Floats,
+) -> None:
+    """Take free blocks, sweep after sweep, until `residuals` is full or one of them calls for a pause.
+
+    Any number of threads may join, at any time, and none depends on another's arrival: the one that finishes
+    a sweep always goes on to the next. They share two arrays that start as zeros. `residuals` has the bits of
+    floats, which order as the floats do. `progress` has the sweeps claimed of each block, and then the count
+    of blocks finished. `totals` is a thread's own, with room for a block and a batch.
+    """
+    for sweep in range(len(residuals)):
+        for step in range(tiles.blocks):
+            block = (first_block + step) % tiles.blocks
+            # Reading first spares the other cores' caches a write.
+            free = atomics.read(progress, block) <= sweep
+            if free and atomics.raise_to(progress, block, sweep + 1) <= sweep:
+                residual = _sweep_block(tiles, block, stream, (state + sweep) & 1, totals)
+                atomics.raise_to(residuals, sweep, np.float64(residual).view(np.int64))
+                atomics.add(progress, tiles.blocks, 1)
+        looks = 0
+        while atomics.read(progress, tiles.blocks) < (sweep + 1) * tiles.blocks:
+            looks += 1
+            if looks == _PATIENCE:
+                return
+        residual = np.int64(residuals[sweep]).view(np.float64)
+        if residual <= pause.below or abs(residual - pause.near) <= pause.margin:
+            return
 
 
 @lean_kernel

@@ -54,8 +54,9 @@ def test_results_are_frozen_and_can_be_pickled(solve, model):
 @both_kinds
 def test_the_time_limit_ends_a_run(solve, model, monkeypatch):
     monkeypatch.setattr(driver, "clock", itertools.count().__next__)
-    estimate = solve(model, time=3.5)
-    assert (estimate.stop, estimate.iterations) == ("time", 3)
+    estimate = solve(model, time=1.5, tolerance=0, max_iterations=10**9)
+    assert (estimate.stop, estimate.iterations) == ("time", 1)
+    assert solve(model, time=3.5, tolerance=0, max_iterations=10**9).stop == "time"
 
 
 @every_solver

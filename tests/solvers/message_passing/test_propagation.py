@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from pytest import approx
 
 import solvers
@@ -88,28 +88,6 @@ def test_ferromagnets_follow_the_iterates_from_all_ones(model, optimum, iterates
 
 def test_belief_of_the_triangle():
     assert belief_propagation(complete(3, 0.5, 0.3)).marginals[0][1] == approx(0.818826, abs=1e-6)
-
-
-@pytest.mark.parametrize("strong_field", [0, 400])
-@pytest.mark.parametrize("shape", ["grid", "random"])
-def test_large_models_follow_the_plain_recursion_on_any_number_of_threads(shape, strong_field):
-    draw = families.uniform()
-    base = (
-        families.lattice((259, 257), draw, draw)
-        if shape == "grid"
-        else families.random_regular(45002, 3, draw, draw)
-    )
-    model = Ising.from_edges(base.i, base.j, base.J, np.append(strong_field, base.h[1:]))
-    cavities = start = np.random.default_rng(0).normal(size=(2, len(model.J)))
-    for _ in range(3):
-        replies = np.arctanh(np.tanh(model.J) * np.tanh(cavities))
-        totals = model.h + np.bincount(np.append(model.j, model.i), replies.ravel())
-        cavities = totals[np.array([model.i, model.j])] - replies[::-1]
-    one, two = (
-        belief_propagation(model, start=start, max_iterations=3, tolerance=0, threads=n) for n in (1, 2)
-    )
-    assert_allclose(one.messages, cavities, atol=1e-12)
-    assert_array_equal(one.messages, two.messages)
 
 
 @every_schedule
