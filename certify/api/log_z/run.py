@@ -15,6 +15,7 @@ from certify.check.log_z.statement import Bound
 from certify.generate.log_z.method import DEFAULT_METHODS, known_name, method_names
 from certify.generate.log_z.outlook import outlook
 from certify.generate.log_z.search import LogZSearch
+from certify.generate.scheduler.first_run import FirstRun, first_run
 from certify.generate.scheduler.worker import Side
 from solvers.errors import InputError
 from solvers.models import Model
@@ -41,7 +42,8 @@ def log_z(
 
     Args:
         evidence: observed states, as `{variable: state}` or a file.
-        time: seconds of wall time for search and check together; compiling kernels does not count.
+        time: seconds of wall time for search and check together. Compiling kernels does not count, except
+            in a first run with no `width` or `methods`, whose `notes` then say so.
         width: stop as soon as the interval is this narrow.
         risk: allow a chance this small, such as 1e-9, that the interval is wrong, and narrow it by random
             draws. The result then has this `risk`, and keeps the proof as `proved`.
@@ -92,8 +94,9 @@ def log_z(
             from certify.api.log_z.start import beliefs_at_start
         beliefs = beliefs_at_start(model, start)
     search = LogZSearch(model, limits, width, report)
-    search.run(names, seed, size, beliefs)
-    return _result(search, explicit=methods is not None)
+    with first_run(model, limits, may_hurry=methods is None and width is None) as run:
+        search.run(names, seed, size, beliefs)
+    return _result(search, run, explicit=methods is not None)
 
 
 def known_names(methods: str | Iterable[str]) -> tuple[str, ...]:
@@ -118,11 +121,12 @@ def certificate_for(model: Model, bound: Bound) -> Certificate:
     )
 
 
-def _result(search: LogZSearch, *, explicit: bool) -> LogZResult:
+def _result(search: LogZSearch, run: FirstRun, *, explicit: bool) -> LogZResult:
     best, contests = search.best(), search.contests
     claim, seconds = best.interval.claimable(), clock() - search.start
+    exact = search.exact or claim.width == 0
     narrow = search.width is not None and claim.width <= search.width
-    stop = Stop.after(search.limits, seconds, exact=search.exact or claim.width == 0, narrow=narrow)
+    stop = Stop.after(run.hurried(search.limits), seconds, exact=exact, narrow=narrow)
     return LogZResult.of(
         claim,
         certificate=certificate_for(search.model, best),
@@ -132,6 +136,6 @@ def _result(search: LogZSearch, *, explicit: bool) -> LogZResult:
         history=tuple(Step.of(then, seconds=at) for then, at in (*search.history, (claim, seconds))),
         seconds=seconds,
         stop=stop,
-        outlook=outlook(contests, seconds) if stop is Stop.TIME else "",
-        notes=tuple(search.notes(named=explicit)),
+        outlook=outlook(contests, seconds) if stop is Stop.TIME and not run.notes else "",
+        notes=(*search.notes(named=explicit), *([] if exact else run.notes)),
     )

@@ -21,6 +21,7 @@ from certify.check.marginals.problem import Problem
 from certify.generate.interrupts import until_stopped
 from certify.generate.marginals.events import EventSearch
 from certify.generate.marginals.search import ROUTES, MarginalSearch
+from certify.generate.scheduler.first_run import first_run
 from solvers.display import Displayed
 from solvers.errors import InputError
 from solvers.models import Model
@@ -105,7 +106,8 @@ def marginals(
 
     Args:
         evidence: observed states, as `{variable: state}` or a file.
-        time: seconds of wall time for search and check together; compiling kernels does not count.
+        time: seconds of wall time for search and check together. Compiling kernels does not count, except
+            in a first run with no `width` or `methods`, whose `notes` then say so.
         width: stop as soon as every interval that was asked for is this narrow.
         risk: allow a chance this small, such as 1e-9, that any interval is wrong, and narrow them by random
             draws. The result then has this `risk`, and keeps the proof as `proved`.
@@ -153,7 +155,8 @@ def marginals(
 
     try:
         search, out_of_time = MarginalSearch(problem, wanted, routes, seed), True
-        with until_stopped(limits):
+        may_hurry = methods is None and width is None
+        with first_run(model, limits, may_hurry=may_hurry) as run, until_stopped(limits):
             # Events go first, so that the marginals get whatever they leave.
             for place, event in enumerate(about_events):
                 with suppress(OutOfTime):
@@ -177,7 +180,7 @@ def marginals(
     answers = Marginals(problem, box, asked, probabilities)
     exact = search.exact and all(event.exact for event in about_events)
     stop = Stop.after(
-        limits, clock() - start, exact=exact, narrow=width is not None and answers.width <= width
+        run.hurried(limits), clock() - start, exact=exact, narrow=width is not None and answers.width <= width
     )
     return MarginalsResult.of(
         answers,
@@ -185,7 +188,7 @@ def marginals(
         methods=tuple(dict.fromkeys(search.methods)),
         seconds=clock() - start,
         stop=Stop.TIME if out_of_time and stop is Stop.EXHAUSTED else stop,
-        notes=tuple(dict.fromkeys(search.notes)),
+        notes=(*dict.fromkeys(search.notes), *([] if exact else run.notes)),
     )
 
 

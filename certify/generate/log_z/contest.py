@@ -93,6 +93,9 @@ class LogZContest(Contest[Method]):
             width = 1 + _GUESSED_ERROR * (gain if math.isfinite(gain) else 0.0)
         return math.log1p(max(best - own, 0.0) / width)
 
+    def renewed(self, worker: Method) -> Method:
+        return type(worker)(self.model, worker.rng)
+
     def make_room(self, player: Entrant) -> None:
         """On a model so large that what methods hold between turns matters, those that trail forget it."""
         if _BYTES_HELD_AN_ENTRY * self.model.entry_count <= _NEGLIGIBLE_MEMORY * self.limits.memory:
@@ -101,7 +104,7 @@ class LogZContest(Contest[Method]):
         for entrant in self.entrants:
             if entrant.marks and entrant not in keep:
                 old = entrant.worker
-                entrant.worker = type(old)(self.model, old.rng)
+                entrant.worker = self.renewed(old)
                 entrant.worker.finished, entrant.worker.is_coarse = old.finished, old.is_coarse
 
     def best(self) -> Bound:

@@ -78,8 +78,8 @@ class _Part(Contest[Route]):
         super().__init__()
         self.slack, self.wanted, self.enough = problem.model.slack, wanted, enough
         self.problem = RULES.stored(problem)
-        self.routes = [route(self.problem, rng) for route in routes] if wanted.any() else []
-        self.entrants = [Entrant(route.name, route) for route in self.routes]
+        is_wanted = wanted.any()
+        self.entrants = [Entrant(route.name, route(self.problem, rng)) for route in routes if is_wanted]
         self.widths = np.ones(problem.target_count)
         self.targets = self.open_targets(enough)
         self._rng, self._positive = rng, Found(without_proof(self.problem))
@@ -88,6 +88,13 @@ class _Part(Contest[Route]):
         self._seen: dict[Entrant, Found] = {}
         self._scores: dict[Entrant, float] = {}
         self._gains: dict[Entrant, float] = {}
+
+    @property
+    def routes(self) -> list[Route]:
+        return [entrant.worker for entrant in self.entrants]
+
+    def renewed(self, worker: Route) -> Route:
+        return type(worker)(self.problem, worker.rng)
 
     def open_targets(self, width: float) -> Integers:
         solved = any(route.solved for route in self.routes)

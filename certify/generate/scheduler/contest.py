@@ -7,11 +7,13 @@ a power of the time, so a worker's *rate* is the nats that it gains for each nat
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from certify.check.core.errors import OutOfMemory, OutOfTime, Rejected
 from certify.check.core.limits import Limits, clock
+from certify.generate.scheduler.first_run import CURRENT, Postponed, hurried
 from certify.generate.scheduler.worker import Forecast, Side, Turn, Worker
 
 # The rate on one side of a worker that usually leads. It stands in until a worker has shown its own.
@@ -45,6 +47,8 @@ class Entrant(Generic[WorkerT]):
         offered: its longest turn, as given or as taken.
         declined: the longest turn that it has declined.
         failures: how many turns it has used without a score to show.
+        promise: as last forecast; inf with an exact answer in sight, and 0 once it is out with no score.
+        is_postponed: whether it was stopped so as not to compile its kernels.
     """
 
     name: str
@@ -53,6 +57,8 @@ class Entrant(Generic[WorkerT]):
     offered: float = 0.0
     declined: float = 0.0
     failures: int = 0
+    promise: float = 0.0
+    is_postponed: bool = False
     marks: dict[Side, list[Mark]] = field(default_factory=dict)
 
 
@@ -85,11 +91,15 @@ class Contest(ABC, Generic[WorkerT]):
     def deficit(self, score: float, side: Side) -> float:
         """By how many nats the width would grow if this score were the best."""
 
+    @abstractmethod
+    def renewed(self, worker: WorkerT) -> WorkerT:
+        """A worker of the same kind that has done nothing yet."""
+
     def play(self, entrant: Entrant, turn: Turn) -> Iterator[None]:
         """Give a turn, and yield at each gain. A worker that lacks memory, or whose witness fails, is out."""
         began, given = clock(), turn.remaining
         try:
-            for found in entrant.worker.improve(turn) or ():
+            for found in self._improve(entrant, replace(turn, limits=hurried(turn.limits))):
                 if self.take(entrant, found):
                     yield
         except self.verdicts:
@@ -103,6 +113,46 @@ class Contest(ABC, Generic[WorkerT]):
         self._record(entrant, turn.sides, given, clock() - began)
         if narrowed:
             yield
+
+    def _improve(self, entrant: Entrant, turn: Turn) -> Iterator[Any]:
+        """In a first run, the worker may be postponed. A search within its turn counts as part of it."""
+        if (run := CURRENT.get()) is None or run.player:
+            yield from entrant.worker.improve(turn) or ()
+            return
+        run.player = partial(self._standing, entrant)
+        try:
+            yield from entrant.worker.improve(turn) or ()
+        except Postponed:
+            entrant.worker.finished = entrant.is_postponed = True
+        finally:
+            run.player = None
+
+    def _standing(self, entrant: Entrant) -> tuple[str, float | None]:
+        return entrant.name, None if self._needs(entrant) else entrant.promise
+
+    def _needs(self, entrant: Entrant) -> bool:
+        """Whether on some side nobody promises as much. Of equals, the earlier or one with a score counts."""
+
+        def outdoes(other: Entrant, side: Side) -> bool:
+            if other is entrant or other.promise < entrant.promise:
+                return False
+            is_earlier = self.entrants.index(other) < self.entrants.index(entrant)
+            may_score = side in other.worker.sides and not other.worker.finished
+            is_first = is_earlier or other.promise > entrant.promise
+            return (side in other.marks and not other.is_postponed) or (may_score and is_first)
+
+        sides = (side for side in self.sides if side in entrant.worker.sides)
+        return any(not any(outdoes(other, side) for other in self.entrants) for side in sides)
+
+    def _recall(self) -> bool:
+        """Let a postponed worker begin again if those that it gave way to have ended with nothing."""
+        for entrant in self.entrants:
+            if entrant.is_postponed and not entrant.marks and self._needs(entrant) and (run := CURRENT.get()):
+                entrant.worker, entrant.is_postponed = self.renewed(entrant.worker), False
+                entrant.declined = entrant.failures = 0
+                run.marks.pop(entrant.name, None)
+                return True
+        return False
 
     def _record(self, entrant: Entrant, sides: Side, given: float, taken: float) -> None:
         entrant.spent += taken
@@ -127,6 +177,18 @@ class Contest(ABC, Generic[WorkerT]):
         left = limits.remaining
         going = (e for e in self.entrants if not e.worker.finished and e.declined < left)
         return {e: forecast for e in going if (forecast := e.worker.forecast(limits)).seconds <= left}
+
+    def take_stock(self, limits: Limits) -> dict[Entrant, Forecast]:
+        """The forecasts for the next turn, once any postponed worker that is now needed is back."""
+        forecasts = self.forecasts(limits)
+        for entrant in self.entrants:
+            if entrant in forecasts:
+                ends = forecasts[entrant].to_finish
+                in_sight = ends is not None and ends <= limits.remaining
+                entrant.promise = math.inf if in_sight else forecasts[entrant].promise
+            elif not (entrant.marks or entrant.is_postponed):
+                entrant.promise = 0.0
+        return self.forecasts(limits) if self._recall() else forecasts
 
     def worths(self, forecasts: dict[Entrant, Forecast], side: Side, seconds: float) -> dict[Entrant, float]:
         """What that much time is worth on one side: the leader's gain, and what others may gain beyond it."""

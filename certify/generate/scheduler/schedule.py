@@ -19,6 +19,7 @@ from typing import Generic, NamedTuple, TypeVar
 from certify.check.core.errors import LimitReached, OutOfMemory, OutOfTime
 from certify.check.core.limits import Limits, clock
 from certify.generate.scheduler.contest import Contest, Entrant
+from certify.generate.scheduler.first_run import hurried
 from certify.generate.scheduler.worker import USUALLY, Side, Turn
 
 # A first turn takes these seconds, or this share of the time left if that is less.
@@ -79,8 +80,10 @@ _Claim = TypeVar("_Claim", Bid, Job)
 
 def turns(contests: Sequence[ContestT], limits: Limits) -> Iterator[Bid[ContestT]]:
     """Yield winning bids until time is up or nobody has more to give. Play each before taking the next."""
-    limits = limits.within(_MOST_SECONDS)
-    while (left := limits.remaining) > _LEAST_SECONDS and (bids := _all_bids(contests, limits)):
+    whole = limits.within(_MOST_SECONDS)
+    while (left := (limits := hurried(whole)).remaining) > _LEAST_SECONDS and (
+        bids := _all_bids(contests, limits)
+    ):
         leaders = [bid for bid in bids if bid.leads]
         # The seconds for each unit of worth at which the leaders' trials end.
         enough = _TRIAL_SHARE * left / sum(bid.worth for bid in leaders) if leaders else math.inf
@@ -126,7 +129,7 @@ def _shares(claims: Sequence[_Claim], limits: Limits) -> Iterator[tuple[_Claim, 
     A claim may take twice its share if it needs that, but not what a weightier one needs to run at all.
     """
     for place, claim in enumerate(claims):
-        left = limits.remaining
+        left = hurried(limits).remaining
         later = [other for other in claims[place + 1 :] if other.least <= left]
         share = left * claim.worth / (claim.worth + sum(other.worth for other in later))
         free = left - sum(other.least for other in later if other.worth > claim.worth)
@@ -155,7 +158,7 @@ def _all_bids(contests: Sequence[Contest], limits: Limits) -> list[Bid]:
 
 def _bids(contest: Contest, weight: float, limits: Limits) -> Iterator[Bid]:
     """`weight` is the contest's share of the whole."""
-    left, forecasts = limits.remaining, contest.forecasts(limits)
+    left, forecasts = limits.remaining, contest.take_stock(limits)
     worths = {side: contest.worths(forecasts, side, left) for side in contest.sides}
     ends = {entrant: f.to_finish for entrant, f in forecasts.items() if f.to_finish is not None}
     leaders = {entrant for side in contest.sides for entrant in _leaders(contest, side, worths[side], ends)}
