@@ -8,7 +8,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import typer
 from sphinx.application import Sphinx
 
 from certify.present.cli.main import application
@@ -75,7 +74,7 @@ def _write_index(app: Sphinx, error: Exception | None) -> None:
 
 def _commands() -> str:
     """What `--help` says, with the options that all commands have listed once."""
-    commands = typer.main.get_command(application()).commands
+    commands = application().commands
     rows = {name: list(map(_row, command.params)) for name, command in commands.items()}
     shared = [row for row in rows["bounds"] if all(row in others for others in rows.values())]
     sections = [_section("Every command", "These say how a model is read and the answer printed.", shared)]

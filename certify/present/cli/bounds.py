@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import certify
 from certify.present.cli.common import (
     CertificatePath,
@@ -22,6 +20,7 @@ from certify.present.cli.common import (
     proved,
     status_line,
 )
+from certify.present.cli.parameters import Argument, Option
 from certify.present.cli.reading import Reading
 from solvers.options import checked_choice
 from solvers.output import require_outputs
@@ -35,13 +34,13 @@ def bounds_command(
     risk: Risk = None,
     memory: Memory = None,
     method: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Use only this method; may be repeated.")
+        list[str] | None, Option(metavar="NAME", help="Use only this method; may be repeated.")
     ] = None,
     size: Annotated[
-        int | None, typer.Option(metavar="N", help="Run one method at a fixed size, for a repeatable result.")
+        int | None, Option(metavar="N", help="Run one method at a fixed size, for a repeatable result.")
     ] = None,
     start: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A state or beliefs to start the lower bound from.")
+        Path | None, Option(metavar="FILE", help="A state or beliefs to start the lower bound from.")
     ] = None,
     certificate: CertificatePath = None,
     seed: Seed = 0,
@@ -70,14 +69,12 @@ def bounds_command(
 def optimum_command(
     path: ModelPath,
     reading: Reading,
-    of: Annotated[
-        str, typer.Option(metavar="bethe|mean-field", help="The free energy to maximise.")
-    ] = "bethe",
+    of: Annotated[str, Option(metavar="bethe|mean-field", help="The free energy to maximise.")] = "bethe",
     solver: Annotated[
-        str | None, typer.Option(metavar="NAME", help="newton, the default, or scs, ecos, clarabel or highs.")
+        str | None, Option(metavar="NAME", help="newton, the default, or scs, ecos, clarabel or highs.")
     ] = None,
     sweeps: Annotated[
-        int | None, typer.Option(metavar="N", help="On a ferromagnet, also prove how near N sweeps come.")
+        int | None, Option(metavar="N", help="On a ferromagnet, also prove how near N sweeps come.")
     ] = None,
     time: Time = 10.0,
     memory: Memory = None,
@@ -99,13 +96,13 @@ def optimum_command(
 
 def verify_command(
     path: ModelPath,
-    certificate: Annotated[Path, typer.Argument(help="The certificate file.", show_default=False)],
+    certificate: Annotated[Path, Argument(help="The certificate file.")],
     reading: Reading,
-    time: Annotated[float | None, typer.Option(metavar="SECONDS", help="Give up after this long.")] = None,
+    time: Annotated[float | None, Option(metavar="SECONDS", help="Give up after this long.")] = None,
     memory: Memory = None,
     threads: Threads = None,
     reference: Annotated[
-        bool, typer.Option("--reference", help="Use the slow second checker, on Arb balls. For log Z only.")
+        bool, Option("--reference", help="Use the slow second checker, on Arb balls. For log Z only.")
     ] = False,
 ) -> Outcome:
     """Replay a certificate against the model, with no solver."""

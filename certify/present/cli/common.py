@@ -9,27 +9,22 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
+from certify.present.cli.parameters import Argument, Option
 from solvers.errors import InputError
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="The model file.", show_default=False)]
-Time = Annotated[float, typer.Option(metavar="SECONDS", help="Wall time for search and check together.")]
-Memory = Annotated[
-    str | None, typer.Option(metavar="SIZE", help="Working memory, such as 500M; 4G by default.")
-]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to use; all cores by default.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="The model file.")]
+Time = Annotated[float, Option(metavar="SECONDS", help="Wall time for search and check together.")]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="Working memory, such as 500M; 4G by default.")]
+Threads = Annotated[int | None, Option(metavar="N", help="Threads to use; all cores by default.")]
 Width = Annotated[
-    float | None, typer.Option(metavar="W", help="Stop once this narrow; exit with 3 if that is not reached.")
+    float | None, Option(metavar="W", help="Stop once this narrow; exit with 3 if that is not reached.")
 ]
 Risk = Annotated[
     float | None,
-    typer.Option(
-        metavar="R", help="Allow this chance, such as 1e-9, of a wrong answer; narrow it by sampling."
-    ),
+    Option(metavar="R", help="Allow this chance, such as 1e-9, of a wrong answer; narrow it by sampling."),
 ]
-Seed = Annotated[int, typer.Option(metavar="N", help="Seed of the randomised search.")]
-CertificatePath = Annotated[Path | None, typer.Option(metavar="OUT", help="Write the certificate here.")]
+Seed = Annotated[int, Option(metavar="N", help="Seed of the randomised search.")]
+CertificatePath = Annotated[Path | None, Option(metavar="OUT", help="Write the certificate here.")]
 
 
 class Status(IntEnum):

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 import certify
 from certify.check.core.errors import LimitReached
@@ -22,6 +22,7 @@ from certify.present.cli.common import (
     method_names,
     status_line,
 )
+from certify.present.cli.parameters import Argument, Option
 from certify.present.cli.reading import Reading
 from solvers.errors import InputError
 from solvers.output import require_outputs
@@ -32,13 +33,13 @@ def report_command(
     reading: Reading,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write the page here; JSON if it ends in .json."),
+        Option("--output", "-o", metavar="FILE", help="Write the page here; JSON if it ends in .json."),
     ] = None,
     time: Annotated[
-        float, typer.Option(metavar="SECONDS", help="Wall time for proving and writing together.")
+        float, Option(metavar="SECONDS", help="Wall time for proving and writing together.")
     ] = 10.0,
     tolerance: Annotated[
-        float, typer.Option(metavar="T", help="The absolute error that the audit allows belief propagation.")
+        float, Option(metavar="T", help="The absolute error that the audit allows belief propagation.")
     ] = 1e-3,
     certificate: CertificatePath = None,
     memory: Memory = None,
@@ -64,7 +65,7 @@ def report_command(
             progress=show,
         )
     ending = (
-        f"wrote {typer.format_filename(output)}"
+        f"wrote {click.format_filename(output)}"
         if output
         else "for the full report, add -o FILE.html or --json"
     )
@@ -74,50 +75,42 @@ def report_command(
 
 
 def sweep_command(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="MODEL...", help="The model files.", show_default=False)
-    ],
+    paths: Annotated[list[Path], Argument(metavar="MODEL...", help="The model files.")],
     reading: Reading,
     betas: Annotated[
         str | None,
-        typer.Option(
-            metavar="A:B:N", help="N values of β from A to B, or a list such as 0.1,0.4; 1 by default."
-        ),
+        Option(metavar="A:B:N", help="N values of β from A to B, or a list such as 0.1,0.4; 1 by default."),
     ] = None,
     of: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only free-energy, energy or magnetisation; all by default."),
+        Option(metavar="NAME", help="Only free-energy, energy or magnetisation; all by default."),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE.csv", help="Write each point here; a rerun resumes."),
+        Option("--output", "-o", metavar="FILE.csv", help="Write each point here; a rerun resumes."),
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the bands: .png, .svg or .pdf.")
-    ] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the bands: .png, .svg or .pdf.")] = None,
     certificates: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write each point's certificates here.")
+        Path | None, Option(metavar="FOLDER", help="Write each point's certificates here.")
     ] = None,
-    time: Annotated[float, typer.Option(metavar="SECONDS", help="Wall time for each point.")] = 10.0,
+    time: Annotated[float, Option(metavar="SECONDS", help="Wall time for each point.")] = 10.0,
     width: Annotated[
-        float | None, typer.Option(metavar="W", help="Stop each bound on log Z once it is this narrow.")
+        float | None, Option(metavar="W", help="Stop each bound on log Z once it is this narrow.")
     ] = None,
-    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="Working memory of each worker.")] = None,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="Working memory of each worker.")] = None,
     method: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Use only this method; may be repeated.")
+        list[str] | None, Option(metavar="NAME", help="Use only this method; may be repeated.")
     ] = None,
-    size: Annotated[int | None, typer.Option(metavar="N", help="Run one method at a fixed size.")] = None,
+    size: Annotated[int | None, Option(metavar="N", help="Run one method at a fixed size.")] = None,
     risk: Risk = None,
     seed: Seed = 0,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", help="Local processes; one a core by default.")
+        int | None, Option(metavar="N", help="Local processes; one a core by default.")
     ] = None,
-    threads: Annotated[int | None, typer.Option(metavar="N", help="Threads of each worker.")] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    threads: Annotated[int | None, Option(metavar="N", help="Threads of each worker.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     worker_wait: Annotated[
-        float, typer.Option(metavar="SECONDS", help="Give up once it has had no worker for this long.")
+        float, Option(metavar="SECONDS", help="Give up once it has had no worker for this long.")
     ] = 30.0,
 ) -> Outcome:
     """Prove bands on free energy, energy, entropy, specific heat, magnetisation and susceptibility."""

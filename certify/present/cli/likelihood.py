@@ -4,8 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import certify
 from certify.present.cli.common import (
     Memory,
@@ -18,29 +16,26 @@ from certify.present.cli.common import (
     Time,
     method_names,
 )
+from certify.present.cli.parameters import Argument, Option
 from certify.present.cli.reading import Reading
 from solvers.errors import InputError
 from solvers.output import require_outputs
 
-DataPath = Annotated[
-    Path, typer.Argument(metavar="DATA", help="Delimited text or .npy, a row a sample.", show_default=False)
-]
+DataPath = Annotated[Path, Argument(metavar="DATA", help="Delimited text or .npy, a row a sample.")]
 Columns = Annotated[
-    str | None, typer.Option(metavar="V,...", help="The variable of each column; leave a gap to ignore one.")
+    str | None, Option(metavar="V,...", help="The variable of each column; leave a gap to ignore one.")
 ]
 Header = Annotated[
-    bool | None, typer.Option(help="Whether the first row names the columns, where it could be either.")
+    bool | None, Option(help="Whether the first row names the columns, where it could be either.")
 ]
-Indices = Annotated[bool | None, typer.Option(help="Whether the cells number the states from 0.")]
+Indices = Annotated[bool | None, Option(help="Whether the cells number the states from 0.")]
 Counts = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The column of counts: its heading, first, last or none.")
+    str | None, Option(metavar="NAME", help="The column of counts: its heading, first, last or none.")
 ]
 DataComments = Annotated[
-    str | None, typer.Option(metavar="skip|data", help="What the data's lines that start with # or % are.")
+    str | None, Option(metavar="skip|data", help="What the data's lines that start with # or % are.")
 ]
-Methods = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Use only this method; may be repeated.")
-]
+Methods = Annotated[list[str] | None, Option(metavar="NAME", help="Use only this method; may be repeated.")]
 
 
 def columns_of(text: str | None) -> list[str | None] | None:
@@ -58,10 +53,10 @@ def likelihood_command(
     data_comments: DataComments = None,
     time: Time = 10.0,
     width: Annotated[
-        float | None, typer.Option(metavar="W", help="Stop once the total is known this well.")
+        float | None, Option(metavar="W", help="Stop once the total is known this well.")
     ] = None,
     certificate: Annotated[
-        Path | None, typer.Option(metavar="OUT", help="Write the certificate of the model's log Z here.")
+        Path | None, Option(metavar="OUT", help="Write the certificate of the model's log Z here.")
     ] = None,
     memory: Memory = None,
     method: Methods = None,
@@ -95,20 +90,20 @@ def likelihood_command(
 
 
 def compare_command(
-    first: Annotated[Path, typer.Argument(metavar="FIRST", help="A model file.", show_default=False)],
-    second: Annotated[Path, typer.Argument(metavar="SECOND", help="Another.", show_default=False)],
+    first: Annotated[Path, Argument(metavar="FIRST", help="A model file.")],
+    second: Annotated[Path, Argument(metavar="SECOND", help="Another.")],
     data: DataPath,
     reading: Reading,
     second_fields: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Fields of the second model; --fields is for the first."),
+        Option(metavar="FILE", help="Fields of the second model; --fields is for the first."),
     ] = None,
     second_convention: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The second model's, if it differs; `none` if it has none."),
+        Option(metavar="NAME", help="The second model's, if it differs; `none` if it has none."),
     ] = None,
     second_table_order: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The second model's; --table-order is for the first.")
+        str | None, Option(metavar="NAME", help="The second model's; --table-order is for the first.")
     ] = None,
     columns: Columns = None,
     header: Header = None,
@@ -118,9 +113,9 @@ def compare_command(
     time: Time = 10.0,
     certificate: Annotated[
         Path | None,
-        typer.Option(metavar="OUT", help="Write the certificate of the first model's log Z here."),
+        Option(metavar="OUT", help="Write the certificate of the first model's log Z here."),
     ] = None,
-    second_certificate: Annotated[Path | None, typer.Option(metavar="OUT", help="And the second's.")] = None,
+    second_certificate: Annotated[Path | None, Option(metavar="OUT", help="And the second's.")] = None,
     memory: Memory = None,
     method: Methods = None,
     risk: Risk = None,

@@ -6,16 +6,17 @@ import io
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Annotated, Any
 
-import typer
-from typer.core import TyperCommand
+import click
 
 from certify.api.results import to_json
 from certify.check.core.errors import LimitReached
 from certify.generate.interrupts import termination_as_interrupt, uninterrupted
 from certify.present.cli import bounds, documents, likelihood, marginals, most_probable, propagation, sampling
 from certify.present.cli.common import Outcome, Status, causes, lacks_memory
+from certify.present.cli.parameters import Option, click_parameter, write_sections
 from certify.present.cli.reading import Reading
 from solvers.errors import IN_COMMAND, InputError
 
@@ -40,12 +41,15 @@ _JSON = inspect.Parameter(
     "as_json",
     inspect.Parameter.KEYWORD_ONLY,
     default=False,
-    annotation=Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")],
+    annotation=Annotated[bool, Option("--json", help="Print the answer as JSON.")],
 )
 
 
-def _announce_compiling() -> None:
-    from numba.core import event
+def _start_numba() -> None:
+    from numba.core import entrypoints, event
+
+    # No kernel uses another package's extension, and looking for them reads every package's metadata.
+    entrypoints._already_initialized = True
 
     class Announcer(event.Listener):
         said = False
@@ -67,7 +71,7 @@ def _run(command: Callable[..., Outcome], options: dict[str, Any], as_json: bool
     wording = IN_COMMAND.set(True)
     try:
         _require_room_to_start()
-        _announce_compiling()
+        _start_numba()
         outcome = command(**options)
     except (Exception, KeyboardInterrupt) as error:
         status, message = _explained(error)
@@ -105,62 +109,49 @@ def _explained(error: BaseException) -> tuple[Status, str]:
     return Status.OUR_FAULT, f"this is a fault in certify; please report it\n{traceback.format_exc()}"
 
 
-def _with_shared_options(command: Callable[..., Outcome]) -> Callable[..., None]:
-    """Present the command's `reading` parameter as one option for each field of `Reading`."""
-    shared = inspect.signature(Reading).parameters
-    own = [
-        parameter
-        for parameter in inspect.signature(command).parameters.values()
-        if parameter.name != "reading"
-    ]
+class _Command(click.Command):
+    """Presents the function's `reading` parameter as one option for each field of `Reading`."""
 
-    def invoke(as_json: bool, **options: Any) -> None:
-        options["reading"] = Reading(**{name: options.pop(name) for name in shared})
-        raise typer.Exit(_run(command, options, as_json))
+    def __init__(self, name: str, function: Callable[..., Outcome], shared: list[click.Parameter]) -> None:
+        self._function = function
+        own = [one for one in inspect.signature(function).parameters.values() if one.name != "reading"]
+        parameters = [*map(click_parameter, own), *shared]
+        super().__init__(name, params=parameters, callback=self._call, help=inspect.getdoc(function))
 
-    parameters = [parameter.replace(kind=_JSON.kind) for parameter in (*own, *shared.values(), _JSON)]
-    invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    invoke.__doc__ = command.__doc__
-    return invoke
+    def _call(self, as_json: bool, **options: Any) -> None:
+        options["reading"] = Reading(**{field.name: options.pop(field.name) for field in fields(Reading)})
+        raise click.exceptions.Exit(_run(self._function, options, as_json))
 
-
-class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A script that asks for JSON gets it for a mistake in the command line too."""
         as_json = "--json" in args
         try:
             return super().parse_args(ctx, args)
-        except Exception as error:
-            if as_json and hasattr(error, "format_message"):
+        except click.ClickException as error:
+            if as_json:
                 print(to_json({"error": error.format_message()}))
             raise
 
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"certify {version('certify')}")
-        raise typer.Exit
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_sections(self, ctx, formatter)
 
 
-def _introduction(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Prove things about Ising models and discrete graphical models."""
+class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """In the table's order, and not cut short."""
+        rows = [(name, (command.help or "").partition("\n\n")[0]) for name, command in self.commands.items()]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
 
 
-def application() -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}
+def application() -> click.Group:
+    shared = list(map(click_parameter, (_JSON, *inspect.signature(Reading).parameters.values())))
+    group = _Commands(
+        commands=[_Command(name, function, shared) for name, function in _COMMANDS.items()],
+        help="Prove things about Ising models and discrete graphical models.",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
-    app.callback()(_introduction)
-    for name, command in _COMMANDS.items():
-        app.command(name, cls=_Command)(_with_shared_options(command))
-    return app
+    return click.version_option(package_name="certify", message="certify %(version)s")(group)
 
 
 class _Output:

@@ -4,8 +4,6 @@ import math
 from fractions import Fraction
 from typing import Annotated, Any
 
-import typer
-
 import certify
 from certify.present.cli.common import (
     CertificatePath,
@@ -21,6 +19,7 @@ from certify.present.cli.common import (
     proved,
     status_line,
 )
+from certify.present.cli.parameters import Option
 from certify.present.cli.reading import Reading
 from solvers.errors import InputError
 from solvers.options import canonical_name
@@ -36,22 +35,22 @@ def marginals_command(
     memory: Memory = None,
     variable: Annotated[
         list[str] | None,
-        typer.Option(metavar="V,...", help="Spend the time on these variables; may be repeated."),
+        Option(metavar="V,...", help="Spend the time on these variables; may be repeated."),
     ] = None,
     pair: Annotated[
         list[str] | None,
-        typer.Option(metavar="U,V", help="Also bound this pair, or all `edges`; may be repeated."),
+        Option(metavar="U,V", help="Also bound this pair, or all `edges`; may be repeated."),
     ] = None,
     event: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="V=S,...|V=S,...",
             help="Also bound this event, given what follows the bar; may be repeated.",
         ),
     ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only this route, such as exact or walk-tree; repeatable."),
+        Option(metavar="NAME", help="Only this route, such as exact or walk-tree; repeatable."),
     ] = None,
     certificate: CertificatePath = None,
     seed: Seed = 0,
@@ -83,29 +82,27 @@ def moments_command(
     reading: Reading,
     of: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="NAME",
             help="energy (the default), magnetisation, or count of true variables.",
         ),
     ] = None,
     count: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="V,V=S,...", help="Count these variables where true, or in that state; repeatable."
-        ),
+        Option(metavar="V,V=S,...", help="Count these variables where true, or in that state; repeatable."),
     ] = None,
     term: Annotated[
         list[str] | None,
-        typer.Option(metavar="W*V=S,...", help="Add the weight W where all these states hold; repeatable."),
+        Option(metavar="W*V=S,...", help="Add the weight W where all these states hold; repeatable."),
     ] = None,
     time: Time = 10.0,
     width: Width = None,
     risk: Risk = None,
     memory: Memory = None,
     method: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Use only this method for log Z; repeatable.")
+        list[str] | None, Option(metavar="NAME", help="Use only this method for log Z; repeatable.")
     ] = None,
-    size: Annotated[int | None, typer.Option(metavar="N", help="Run one method at a fixed size.")] = None,
+    size: Annotated[int | None, Option(metavar="N", help="Run one method at a fixed size.")] = None,
     certificate: CertificatePath = None,
     seed: Seed = 0,
     threads: Threads = None,

@@ -4,8 +4,6 @@ from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import certify
 import certify.bp
 import solvers
@@ -22,6 +20,7 @@ from certify.present.cli.common import (
     status_line,
 )
 from certify.present.cli.likelihood import Columns, Counts, DataComments, Header, Indices, columns_of
+from certify.present.cli.parameters import Option
 from certify.present.cli.reading import Reading
 from solvers.errors import InputError
 from solvers.options import checked_choice
@@ -40,7 +39,7 @@ _STATUSES = {"proven": Status.DONE, "refuted": Status.REFUTED, "undecided": Stat
 
 
 def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
+    return Option(metavar=metavar, help=text, show_default=False)
 
 
 def _first_marginals(estimate: Any) -> list[str]:
@@ -64,7 +63,7 @@ def _first_marginals(estimate: Any) -> list[str]:
 def solve_command(
     path: ModelPath,
     reading: Reading,
-    method: Annotated[str, typer.Option(metavar="NAME", help="bp, mean-field, trw, gibbs or ais.")] = "bp",
+    method: Annotated[str, Option(metavar="NAME", help="bp, mean-field, trw, gibbs or ais.")] = "bp",
     schedule: Annotated[
         str | None, _option("NAME", "parallel, sequential, residual or residual-bound.")
     ] = None,
@@ -120,16 +119,16 @@ def convergence_command(
     reading: Reading,
     tolerance: Annotated[
         float,
-        typer.Option(metavar="T", help="Count the sweeps that bring log beliefs this near their limit."),
+        Option(metavar="T", help="Count the sweeps that bring log beliefs this near their limit."),
     ] = 1e-9,
-    levels: Annotated[int, typer.Option(metavar="N", help="Depth of the Bethe-tree condition.")] = 10,
+    levels: Annotated[int, Option(metavar="N", help="Depth of the Bethe-tree condition.")] = 10,
     merge: Annotated[
-        bool, typer.Option(help="Join repeated tables of a binary pairwise model, as `certify solve` does.")
+        bool, Option(help="Join repeated tables of a binary pairwise model, as `certify solve` does.")
     ] = True,
     stability: Annotated[
-        bool, typer.Option("--stability", help="Also run BP and estimate its local stability (no proof).")
+        bool, Option("--stability", help="Also run BP and estimate its local stability (no proof).")
     ] = False,
-    time: Annotated[float, typer.Option(metavar="SECONDS", help="Wall time for the search.")] = 10.0,
+    time: Annotated[float, Option(metavar="SECONDS", help="Wall time for the search.")] = 10.0,
     memory: Memory = None,
     certificate: CertificatePath = None,
     threads: Threads = None,
@@ -153,15 +152,15 @@ def audit_command(
     reading: Reading,
     beliefs: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Marginals: .MAR, Merlin or libDAI output, CSV, JSON or .npy."),
+        Option(metavar="FILE", help="Marginals: .MAR, Merlin or libDAI output, CSV, JSON or .npy."),
     ] = None,
-    log_z: Annotated[str | None, typer.Option(metavar="X", help="A natural log of Z, or a .PR file.")] = None,
+    log_z: Annotated[str | None, Option(metavar="X", help="A natural log of Z, or a .PR file.")] = None,
     samples: Annotated[
         Path | None, _option("FILE", "Independent samples: delimited text or .npy, a row each.")
     ] = None,
-    tolerance: Annotated[float, typer.Option(metavar="T", help="The absolute error allowed.")] = 1e-3,
+    tolerance: Annotated[float, Option(metavar="T", help="The absolute error allowed.")] = 1e-3,
     false_alarm: Annotated[
-        float, typer.Option(metavar="P", help="The chance allowed of refuting true samples.")
+        float, Option(metavar="P", help="The chance allowed of refuting true samples.")
     ] = 1e-6,
     columns: Columns = None,
     header: Header = None,
@@ -170,7 +169,7 @@ def audit_command(
     data_comments: DataComments = None,
     block: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Which set of marginals, in libDAI output with several."),
+        Option(metavar="NAME", help="Which set of marginals, in libDAI output with several."),
     ] = None,
     time: Time = 10.0,
     memory: Memory = None,

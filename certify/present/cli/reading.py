@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+import click
 
 import solvers
+from certify.present.cli.parameters import Option
 
 if TYPE_CHECKING:
     from solvers.models import Model
@@ -19,14 +20,12 @@ def _beta(text: str) -> float:
 
     value = number(str(text).encode(errors="replace"))
     if value != 0 and not sys.float_info.min <= abs(value) <= sys.float_info.max:
-        raise typer.BadParameter(f"{text!r} is not a number within the range of float64")
+        raise click.BadParameter(f"{text!r} is not a number within the range of float64")
     return value
 
 
 def _option(metavar: str, text: str, **more: Any) -> Any:
-    return typer.Option(
-        metavar=metavar, help=text, rich_help_panel="How the model is read", show_default=False, **more
-    )
+    return Option(metavar=metavar, help=text, section="How the model is read", show_default=False, **more)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
-import typer
-
 import certify
 from certify.present.cli.common import Memory, ModelPath, Outcome, Threads, Time, method_names
+from certify.present.cli.parameters import Option
 from certify.present.cli.reading import Reading
 from solvers.errors import InputError
 from solvers.output import atomic_write, require_outputs, spreadsheet_text
@@ -21,10 +20,10 @@ _ENTRIES_AT_A_TIME = 2**18
 def sample_command(
     path: ModelPath,
     reading: Reading,
-    count: Annotated[int, typer.Option("--count", "-n", metavar="N", help="How many samples.")] = 10,
+    count: Annotated[int, Option("--count", "-n", metavar="N", help="How many samples.")] = 10,
     output: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--output", "-o", metavar="FILE", help="Write them here: .csv with names, or .npy of indices."
         ),
     ] = None,
@@ -32,11 +31,11 @@ def sample_command(
     memory: Memory = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="NAME", help="Only exact, counting, truncation, quadratic or mini-bucket; repeatable."
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same samples.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same samples.")] = 0,
     threads: Threads = None,
 ) -> Outcome:
     """Draw independent exact samples, or exit with 3 and a forecast if too few draws are accepted."""

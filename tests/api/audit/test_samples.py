@@ -7,10 +7,10 @@ from functools import partial
 import dimod
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from flint import arb
 from scipy.special import logsumexp, softmax
 from scipy.stats import binom
-from typer.testing import CliRunner
 
 import certify
 import solvers

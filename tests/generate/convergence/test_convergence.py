@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from flint import arb
 from pytest import approx
-from typer.testing import CliRunner
 
 import certify
 import solvers

@@ -2,8 +2,8 @@ import json
 import math
 
 import pytest
+from click.testing import CliRunner
 from pytest import approx
-from typer.testing import CliRunner
 
 from certify.present.cli.main import application
 
