@@ -12,6 +12,8 @@ from typing import Any
 
 SHARED = Path(os.environ.get("CERTIFY_SHARED", Path(__file__).parents[2] / "shared"))
 CORPUS = SHARED / "corpus"
+# No figure may depend on which kernels happen to be cached. Only `start-up` times a first run.
+os.environ["CERTIFY_COMPILE_ALL"] = "1"
 
 
 def timed(call: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:

@@ -1,19 +1,15 @@
-"""The UAI 2014 models under default settings, exact contraction beside pgmpy, and the command's start-up."""
+"""The UAI 2014 models under default settings, and exact contraction beside pgmpy."""
 
 import csv
-import os
 import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from unittest import mock
 
 import certify
 import solvers
 from benchmarks.common import CORPUS, certify_command, peer, print_table, timed
 from solvers import families
-
-EXAMPLE = Path(__file__).parents[2] / "examples" / "glass.uai"
 
 
 def _competition_rows() -> Iterator[tuple[object, ...]]:
@@ -56,19 +52,8 @@ def _grid_rows(folder: Path) -> Iterator[tuple[object, ...]]:
         )
 
 
-def _start_up_rows(folder: Path) -> Iterator[tuple[object, ...]]:
-    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "cache")):
-        yield "`bounds`, compiling", certify_command("bounds", EXAMPLE, "--certificate", folder / "c")[1]
-        yield "`bounds`, kernels cached", min(certify_command("bounds", EXAMPLE)[1] for _ in range(3))
-        yield (
-            "`verify`, kernels cached",
-            min(certify_command("verify", EXAMPLE, folder / "c")[1] for _ in range(3)),
-        )
-
-
 def run() -> None:
     header = "family", "width under 1e-6", "widest", "slowest (s)", "slowest verify (s)", "references missed"
     print_table(header, _competition_rows())
     with tempfile.TemporaryDirectory() as folder:
         print_table(("grid", "`log_z` (s)", "command (s)", "pgmpy (s)"), _grid_rows(Path(folder)))
-        print_table(("command on a 16×16 grid", "seconds"), _start_up_rows(Path(folder)))

@@ -194,8 +194,8 @@ def weigh_rows(product: Product, states: int, rows: int) -> None:
     for row in range(rows):
         peak = row_peak(product, states, row)
         for state in range(states):
-            entry = np.uint64(row * states + state)
-            weights[entry] = sums[entry] - peak
+            place = np.uint64(row * states + state)
+            weights[place] = sums[place] - peak
     for entry in range(np.uint64(rows * states)):
         weights[entry] = exp(weights[entry]) if sums[entry] > -np.inf else 0.0
 

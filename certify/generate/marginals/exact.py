@@ -162,15 +162,6 @@ class ExactRoute(Route):
         raise OutOfMemory("no contraction was found that fits in both the memory and the time")
 
 
-class QuickElimination(ExactRoute):
-    """One turn that eliminates if that is cheap, and searches for nothing."""
-
-    def improve(self, turn: Turn) -> None:
-        self.finished = True
-        if self._eliminate(turn.targets, turn):
-            self._batches = []
-
-
 def _cheap_order(
     graph: FactorGraph, links: Graph, limits: Limits, rng: np.random.Generator
 ) -> Integers | None:

@@ -16,7 +16,7 @@ from certify.check.marginals.reductions import applies, without_proof
 from certify.check.marginals.statement import RULES, replay
 from certify.generate.feasible import FeasibleSearch
 from certify.generate.log_z.softened import has_zeros
-from certify.generate.marginals.exact import QuickElimination
+from certify.generate.marginals.exact import ExactRoute
 from certify.generate.marginals.route import Found, Route
 from certify.generate.scheduler.contest import Contest, Entrant
 from certify.generate.scheduler.schedule import turns
@@ -47,8 +47,8 @@ ROUTES = {
     "ratio": "clamped:Ratios",
 }
 _WITH_ZEROS = ROUTES | {"truncation": "softened:SoftenedPasses"}
-# Up to this many table entries, one elimination of the whole is tried before any other route is loaded.
-_FEW_ENTRIES, _ENTRIES_A_SPIN = 10**5, 24
+# Up to this many table entries, `exact` has a short turn on the whole before any other route is loaded.
+_FEW_ENTRIES, _ENTRIES_A_SPIN, _OPENING_SECONDS = 20_000, 24, 0.012
 # Below this width only rounding is left to gain.
 NARROW_ENOUGH = 1e-12
 # Past the exact route, others are tried only where its rounding is as large as this.
@@ -187,11 +187,11 @@ class MarginalSearch:
 
     def _settles_at_once(self, whole: Simplified, limits: Limits, width: float) -> bool:
         (problem,) = whole.parts
-        if "exact" not in self._routes or not _is_plain(problem.model):
+        if "exact" not in self._routes or len(problem.pairs) or not _is_plain(problem.model):
             return False
-        part = self._part(problem, [QuickElimination], width)
+        part = self._part(problem, [ExactRoute], width)
         for entrant in part.entrants if part.stake else ():
-            list(part.play(entrant, Turn(limits.deadline, limits, targets=part.targets)))
+            list(part.play(entrant, Turn(clock() + _OPENING_SECONDS, limits, targets=part.targets)))
         if part.stake or not any(route.solved for route in part.routes):
             return False
         self._state = whole, [part]
