@@ -26,7 +26,7 @@ autodoc_default_options = {"undoc-members": True}  # Of those that a page lists.
 autodoc_preserve_defaults = True
 # One entry may describe several names, which this style allows.
 napoleon_custom_sections = [("Attributes", "params_style")]
-napoleon_use_param = False
+napoleon_numpy_docstring = napoleon_use_param = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
