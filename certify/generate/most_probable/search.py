@@ -1,8 +1,8 @@
 """The search for a most probable state.
 
-The dual comes first: it points to good states, and a good state lets it rule others out. If what is left is
-narrow, elimination ends the search. Otherwise local search raises the floor, and the methods for log Z lower
-the ceiling on ever colder copies of the model.
+A minimum cut settles an attractive model. On any other, the dual comes first: it points to good states, and a
+good state lets it rule others out. If what is left is narrow, elimination ends the search. Otherwise local
+search raises the floor, and the methods for log Z lower the ceiling on ever colder copies of the model.
 """
 
 import math
@@ -23,6 +23,7 @@ from certify.generate.log_z.buckets.climbers import Weighted, seconds_to_start
 from certify.generate.log_z.buckets.cutset import flags_of
 from certify.generate.log_z.method import DEFAULT_METHODS
 from certify.generate.log_z.search import LogZSearch
+from certify.generate.most_probable.cuts import best_cut
 from certify.generate.most_probable.remainder import Remainder
 from certify.generate.most_probable.states import (
     Climbs,
@@ -49,7 +50,7 @@ _FEWEST_SWEEPS, _ANNEALING_TO_BOXES = 8, 3
 _CONFLICTS_A_TRY = 1000
 # Shares of the time that is left. Once cooling has ended, a climb pauses only for the dual to use its gains.
 _DESCENT_SHARE, _CLIMB_SHARE, _LAST_CLIMB_SHARE, _COOLING_SHARE = 0.5, 0.1, 0.8, 0.5
-_GUIDE_SHARE, _PLANAR_SHARE = 0.2, 0.6
+_GUIDE_SHARE, _PLANAR_SHARE, _CUT_SHARE = 0.2, 0.6, 0.8
 # A long elimination waits until there is an answer to fall back on.
 _QUICK_ELIMINATION_SHARE, _ELIMINATION_SHARE, _OVERRUN_SHARE = 0.03, 0.5, 0.9
 # log2 of the first β times the heat, and of its growth: a leap where log Z is known, so only entropy is left.
@@ -107,6 +108,7 @@ class StateSearch:
         with until_stopped(self.limits):
             if self.graph.has_zeros or 1 in self.graph.cardinalities:
                 self._narrow(np.ones(self.graph.state_offsets[-1], np.bool_))
+            self._cut()
             self._settle(_QUICK_ELIMINATION_SHARE)
             for step in self._spread, self._guide, self._cool_planar:
                 if not self._done:
@@ -159,6 +161,13 @@ class StateSearch:
         if not rest.graph.variable_count:
             self._offer(np.zeros(0, np.int64))
             self._eliminated = True
+
+    def _cut(self) -> None:
+        with suppress(OutOfTime, OutOfMemory):
+            if not self._done and (cut := best_cut(self.graph, self._share(_CUT_SHARE))):
+                self._offer(cut.state)
+                self._rest.descent.messages = cut.messages
+                self._lower_ceiling(self._dual_bound(self._rest.descent.ceilings()))
 
     def _settle(self, elimination_share: float) -> None:
         with suppress(OutOfTime, OutOfMemory):

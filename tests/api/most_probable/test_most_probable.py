@@ -87,6 +87,20 @@ def test_a_wide_ferromagnet_without_fields_is_aligned():
     assert 2 * 40 * 39 in result and result.width < 1e-9 and len(set(result.state)) == 1
 
 
+@pytest.mark.parametrize("as_tables", [False, True])
+def test_a_minimum_cut_settles_a_disguised_ferromagnet_in_random_fields(as_tables):
+    grid, rng = lattice((12, 12, 12), 1.0, normal(0, 2.3)), np.random.default_rng(0)
+    signs = rng.choice([-1, 1], len(grid.h))
+    model = solvers.Ising.from_edges(grid.i, grid.j, signs[grid.i] * signs[grid.j], signs * grid.h)
+    if as_tables:
+        tables = np.outer(model.J, [1, -1, -1, 1]) + rng.normal(0, 0.3, (len(model.J), 4))
+        model = solvers.FactorGraph(
+            [2] * len(signs), zip(zip(model.j, model.i, strict=True), tables, strict=True), log=True
+        )
+    result = proved(model, time=5)
+    assert result.width < 1e-9 and kinds(result.certificate) == {"dual"} and 0.1 < result.state.mean() < 0.9
+
+
 def test_cooling_and_local_search_agree_with_elimination(monkeypatch):
     model = lattice((6, 6), normal(), normal(0, 0.1))
     exact = proved(model)
