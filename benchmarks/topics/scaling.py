@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from solvers.numerics.clock import clock
 
 SECONDS = 0.5
 SAMPLES = 20
+_AT_RISK: dict[str, Any] = {"risk": 1e-6, "time": SECONDS}
 _WEAK: dict[str, Any] = {"J": families.normal(0, 0.4), "h": families.normal(0, 0.2)}
 
 
@@ -60,6 +61,19 @@ class Case:
         return certify.log_z(self.model, time=SECONDS)
 
     @cached_property
+    def probabilities(self) -> Any:
+        return certify.marginals(self.model, time=SECONDS)
+
+    @cached_property
+    def likelihood(self) -> Any:
+        return certify.log_likelihood(self.model, self.data, time=SECONDS)
+
+    @cached_property
+    def evidence(self) -> dict[int, int]:
+        """Every tenth variable is observed."""
+        return dict(list(enumerate(self.data[0].tolist()))[1::10])
+
+    @cached_property
     def rival(self) -> Model:
         return solvers.scaled(self.model, beta=0.5)
 
@@ -70,10 +84,18 @@ CALLS: dict[str, Callable[[Case], Any]] = {
     "belief_propagation": lambda case: solvers.belief_propagation(case.model, time=SECONDS),
     "mean_field": lambda case: solvers.mean_field(case.model, time=SECONDS),
     "tree_reweighted": lambda case: solvers.tree_reweighted(case.model, time=SECONDS),
+    "gibbs": lambda case: solvers.gibbs(case.model, time=SECONDS),
+    "annealed_importance": lambda case: solvers.annealed_importance(case.model, time=SECONDS),
     "log_z": lambda case: case.bounded,
     "verify": lambda case: certify.verify(case.model, case.bounded.certificate),
-    "marginals": lambda case: certify.marginals(case.model, time=SECONDS),
+    "marginals": lambda case: case.probabilities,
+    "to_pandas": lambda case: case.probabilities.to_pandas(),
+    "marginals(evidence=)": lambda case: certify.marginals(case.model, evidence=case.evidence, time=SECONDS),
+    "moments": lambda case: certify.moments(case.model, time=SECONDS),
+    "most_probable": lambda case: certify.most_probable(case.model, time=SECONDS),
+    "sample": lambda case: certify.sample(case.model, SAMPLES, time=SECONDS),
     "audit": lambda case: certify.audit(case.model, time=SECONDS),
+    "audit(samples=)": lambda case: certify.audit(case.model, samples=case.data, time=SECONDS),
     "convergence": lambda case: certify.convergence(case.model, time=SECONDS),
     "bp.strengths": lambda case: certify.bp.strengths(case.model),
     "bp.distance": lambda case: certify.bp.distance(case.model, time=SECONDS),
@@ -85,8 +107,17 @@ CALLS: dict[str, Callable[[Case], Any]] = {
     "decompose": lambda case: certify.regularity.decompose(case.model),
     "report": lambda case: certify.report(case.model, case.stem.with_suffix(".html"), time=SECONDS),
     "sweep": lambda case: certify.sweep(case.model, [1.0], time=SECONDS, workers=1),
-    "log_likelihood": lambda case: certify.log_likelihood(case.model, case.data, time=SECONDS),
+    "log_likelihood": lambda case: case.likelihood,
+    "by_row": lambda case: case.likelihood.by_row,
     "compare": lambda case: certify.compare(case.model, case.rival, case.data, time=SECONDS),
+    "log_z(risk=)": lambda case: certify.log_z(case.model, **_AT_RISK),
+    "marginals(risk=)": lambda case: certify.marginals(case.model, **_AT_RISK),
+    "moments(risk=)": lambda case: certify.moments(case.model, **_AT_RISK),
+    "audit(risk=)": lambda case: certify.audit(case.model, **_AT_RISK),
+    "report(risk=)": lambda case: certify.report(case.model, case.stem.with_suffix(".html"), **_AT_RISK),
+    "sweep(risk=)": lambda case: certify.sweep(case.model, [1.0], workers=1, **_AT_RISK),
+    "log_likelihood(risk=)": lambda case: certify.log_likelihood(case.model, case.data, **_AT_RISK),
+    "compare(risk=)": lambda case: certify.compare(case.model, case.rival, case.data, **_AT_RISK),
 }
 
 
@@ -108,6 +139,52 @@ def time_calls(shape: str, folder: Path) -> None:
     print_table([shape, "tiny", "usual", "tenfold"], rows)
 
 
+def _cnf(count: int) -> str:
+    rng = np.random.default_rng(0)
+    variables = (np.arange(4 * count)[:, None] + [0, 1, 3]) % count + 1
+    clauses = (variables * rng.choice([-1, 1], variables.shape)).tolist()
+    return f"p cnf {count} {len(clauses)}\n" + "".join(f"{a} {b} {c} 0\n" for a, b, c in clauses)
+
+
+def _wcsp(count: int) -> str:
+    tables = (f"2 {v - 1} {v} 1 3\n0 0 0\n1 1 {v % 7}\n2 2 0\n" for v in range(1, count))
+    return f"chain {count} 3 {count - 1} {10 * count}\n{'3 ' * count}\n" + "".join(tables)
+
+
+def _bif(count: int) -> str:
+    variables = (f"variable v{v} {{\n  type discrete [ 2 ] {{ yes, no }};\n}}\n" for v in range(count))
+    tables = (
+        f"probability ( v{v} | v{v - 1} ) {{\n  (yes) 0.9, 0.1;\n  (no) 0.3, 0.7;\n}}\n"
+        for v in range(1, count)
+    )
+    return "network chain {\n}\n" + "".join(
+        [*variables, "probability ( v0 ) {\n  table 0.5, 0.5;\n}\n", *tables]
+    )
+
+
+def time_inputs(folder: Path) -> None:
+    """Each has as many variables as the grid of that side, or for `hopfield` about as many edges."""
+
+    def reader(extension: str, text_of: Callable[[int], str], side: int) -> Callable[[], Model]:
+        (path := folder / f"{side}.{extension}").write_text(text_of(side**2))
+        return partial(solvers.read, path)
+
+    def seconds(side: int) -> dict[str, float]:
+        calls = {f"read .{kind}": reader(kind, text_of, side) for kind, text_of in texts.items()} | {
+            "triangular": partial(families.triangular, (side, side), **_WEAK),
+            "hard_core": partial(families.hard_core, (side, side)),
+            "clock, 6 states": partial(families.clock, (side, side), 6, **_WEAK),
+            "blume_capel": partial(families.blume_capel, (side, side), **_WEAK),
+            "hopfield, 10 patterns": partial(families.hopfield, 2 * side, 10),
+        }
+        return {name: timed(call, 2)[1] for name, call in calls.items()}
+
+    texts = {"cnf": _cnf, "wcsp": _wcsp, "bif": _bif}
+    columns = [seconds(side) for side in SHAPES["grid"][1]]
+    rows = ([name, *(f"{column[name]:.3f}" for column in columns)] for name in columns[0])
+    print_table(["input", "tiny", "usual", "tenfold"], rows)
+
+
 def _commands(case: Case) -> dict[str, list[object]]:
     model, limit = case.saved(".npz"), ["--time", SECONDS]
     data, certificate = case.stem.with_suffix(".npy"), case.stem.with_suffix(".cert")
@@ -117,6 +194,9 @@ def _commands(case: Case) -> dict[str, list[object]]:
         "bounds": [model, *limit, "--certificate", certificate],
         "verify": [model, certificate],
         "marginals": [model, *limit],
+        "moments": [model, *limit],
+        "most-probable": [model, *limit],
+        "sample": [model, *limit, "-o", case.stem.with_suffix(".csv")],
         "audit": [model, *limit],
         "convergence": [model, *limit],
         "optimum": [model, *limit],
@@ -124,12 +204,17 @@ def _commands(case: Case) -> dict[str, list[object]]:
         "sweep": [model, *limit],
         "likelihood": [model, data, *limit],
         "compare": [model, model, data, *limit],
+        "solve --method=gibbs": [model, *limit],
+        "bounds --risk=1e-6": [model, *limit],
+        "audit --samples": [data, model, *limit],
     }
 
 
 def time_commands(size: int, folder: Path) -> None:
     commands = _commands(Case("grid", size, folder))
-    rows = ([f"`{name}`", certify_command(name, *arguments)[1]] for name, arguments in commands.items())
+    rows = (
+        [f"`{name}`", certify_command(*name.split(), *arguments)[1]] for name, arguments in commands.items()
+    )
     print_table(["command", f"{size}×{size} grid"], rows)
 
 
@@ -143,5 +228,6 @@ def run() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for shape in SHAPES:
             time_calls(shape, Path(folder))
+        time_inputs(Path(folder))
         for size in SHAPES["grid"][1]:
             time_commands(size, Path(folder))
