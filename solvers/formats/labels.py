@@ -104,7 +104,7 @@ def _plain(name: str) -> str:
 def respelt(labels: Sequence[str], names: Collection[str]) -> tuple[str, ...]:
     """The labels, with a name in place of each that differs from just that name in case, spacing or form."""
     absent = set(names).difference(labels)
-    if not absent:
+    if not (absent and labels):
         return tuple(labels)
     known, plain = set(names), {name: _plain(name) for name in names}
     uses = Counter(plain.values())

@@ -133,7 +133,10 @@ class Tokens:
 
     def count(self, token: int, role: str, tokens_each: int = 1) -> int:
         """A number of things to come, checked against what is left so that nothing is allocated on trust."""
-        count, left = int(self.integers(token, role)), len(self) - token - 1
+        left = len(self.values) - token - 1
+        value = self.values.item(token) if left >= 0 else math.nan
+        # A reader may ask once a record, and the arrays of `integers` would then take most of its time.
+        count = int(value if 0 <= value <= left and value.is_integer() else self.integers(token, role))
         if count * tokens_each > left:
             raise self.error(
                 token, role, f"the file ends too soon for that, after {counted(left, 'more number')}"
