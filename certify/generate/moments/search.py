@@ -94,11 +94,13 @@ class MomentSearch:
         self.alike = _ALIKE * math.sqrt(term_variances(subject.model).sum() / self.scales.variance)
         self.probes: dict[float, list[Probe]] = {}
         self.template = Template.of(centre)
+        self._cut_short = False
 
     @property
     def exact(self) -> bool:
-        """Whether only rounding is left in every interval on log Z."""
-        return self.centre.exact and all(probe.exact for pair in self.probes.values() for probe in pair)
+        """Whether only rounding is left in every interval on log Z, and there was time for every tilt."""
+        probes = self.centre, *(probe for pair in self.probes.values() for probe in pair)
+        return not self._cut_short and all(probe.exact for probe in probes)
 
     def run(self, order: int, enough: float = 0.0) -> None:
         """Probe until a stencil of `order` pairs stands at about the best distances, or time is up.
@@ -108,12 +110,15 @@ class MomentSearch:
         centre, whole = self.centre.bound.interval, self.limits.remaining
         if centre.lower == -math.inf:
             return
+        asked, self._cut_short = order, True
         if self.centre.exact:
             order = next((fewer for fewer in range(order, 0, -1) if self._affords(fewer)), order)
         pairs: list[TiltPair] = []
         width = centre.width
-        while len(pairs) < order + _SPARE_PAIRS and self.limits.remaining >= _LEAST_SHARE * whole:
+        while len(pairs) < order + _SPARE_PAIRS:
             if not (wanted := wanted_distances(self.scales, centre, pairs, width, order)):
+                break
+            if self.limits.remaining < _LEAST_SHARE * whole:
                 return
             scouting = is_scouting(centre, pairs, wanted[0])
             share = _SCOUTING_SHARE if scouting else _MAIN_SHARE if len(wanted) > 1 else 1.0
@@ -122,11 +127,12 @@ class MomentSearch:
             try:
                 probes = self._pair_at(wanted[0], share, self.template if replaying else None, enough)
             except Rejected:  # The tilt would take a log weight past its limit.
-                return
+                break
             self.probes[wanted[0]] = probes
             hurried = scouting and any(probe.hurried for probe in probes)
             pairs.append(TiltPair.of(wanted[0], centre, [probe.bound.interval for probe in probes], hurried))
             width = pairs[-1].width / (2 if hurried else 1)  # The next pair gets more time.
+        self._cut_short = order < asked
 
     def _affords(self, pairs: int) -> bool:
         return pairs * len(self.signs) * self.template.seconds < self.limits.remaining

@@ -8,11 +8,14 @@ import pytest
 from flint import arb
 
 import certify
+from certify.api.results import Stop
 from certify.check.core.witness import Proof, Witness
 from certify.check.moments.observable import Observable, tilted
 from solvers import FactorGraph, Ising, families, scaled, to_factor_graph
+from solvers.families import lattice
 from solvers.kaufman import CRITICAL_COUPLING
 from tests.campaign.cases import as_stored
+from tests.campaign.stopping import ticking
 from tests.campaign.truth import Truth
 from tests.support import assert_holds, reloaded
 
@@ -172,3 +175,12 @@ def test_the_hypotheses_are_checked(part, change, message):
         certificate = replace(certificate, proof=Proof("tilts", witness, proof.children[:3]))
     with pytest.raises(certify.Rejected, match=message):
         certify.verify(model, certificate)
+
+
+def test_a_run_with_no_time_for_all_its_tilts_is_not_called_exact():
+    model, stops = lattice(12, 0.5, 0.2), set()
+    for readings in np.geomspace(30, 3000, 12):
+        with ticking(1e-3):
+            result = certify.moments(model, time=readings * 1e-3, methods="exact", threads=1)
+        stops.add((result.stop is Stop.EXACT, result.variance.width < 1e-4))
+    assert {(True, True), (False, False)} <= stops and (True, False) not in stops
