@@ -22,7 +22,7 @@ from certify.derived.rows import MISSING, complete_rows, log_likelihood_of, stac
 from certify.generate.orders.cost import order_cost
 from certify.generate.orders.fill import fill_order
 from solvers.errors import InputError
-from solvers.models import Ising, Model, is_ising, to_ising
+from solvers.models import Ising, Model, is_ising, to_factor_graph, to_ising
 from solvers.numerics.arrays import Floats, Integers
 
 # Numbers held at once while rows are stacked, and table entries made while they are summed out.
@@ -79,11 +79,11 @@ class Fit:
 
     def each_row(self, states: Any, seconds: float) -> Enclosure:
         """log Z(row) for each row. Those with missing cells share the time; late ones get a crude bound."""
-        distinct, places = np.unique(states, axis=0, return_inverse=True)
+        distinct, places = _distinct(states)
         ends, is_open = np.empty((2, len(distinct))), np.any(distinct == MISSING, axis=1)
-        complete, limits = np.flatnonzero(~is_open), Limits.of(seconds)
+        complete, limits, graph = np.flatnonzero(~is_open), Limits.of(seconds), to_factor_graph(self.model)
         for part in _batches(np.full(len(complete), self.model.entry_count + 1.0), _CELLS_A_STACK):
-            weights = complete_rows(self.model, distinct[complete[part]])
+            weights = complete_rows(graph, distinct[complete[part]])
             ends[:, complete[part]] = weights.lower, weights.upper
         for left, row in reversed(list(enumerate(np.flatnonzero(is_open), 1))):
             (stack,) = self._summed(1, distinct[[row]], limits)
@@ -91,7 +91,7 @@ class Fit:
             if not stack.settled and limits.remaining > _SHORTEST_SEARCH * left:
                 found = self._search(stacked(self._row_model, stack.states), limits.remaining / left, None)
             ends[:, row] = found.lower, found.upper
-        return Enclosure(*ends[:, places.ravel()])
+        return Enclosure(*ends[:, places])
 
     def _summed(self, count: int, rows: Any, limits: Limits) -> Iterator[_Stack]:
         """Stacks that are exact, and last one of the rows that were too hard or too late."""
@@ -154,13 +154,19 @@ class Fit:
         return found
 
 
+def _distinct(states: Any) -> tuple[Any, Integers]:
+    """The distinct rows, and each row's place among them. `unique` along an axis is slow for long rows."""
+    keys = states.view(f"V{states.shape[1] * states.itemsize}").ravel()
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return states[firsts], places
+
+
 def _by_multiplicity(states: Any, given: Integers) -> Iterator[tuple[int, Any]]:
     """The distinct rows, grouped by how often they occur; the most frequent first."""
-    keys = states.view(f"V{states.shape[1] * states.itemsize}").ravel()
-    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    distinct, which = _distinct(states)
     counts = np.bincount(which, given).astype(np.int64)  # Exact, since they add up to less than 2^53.
     for count in np.unique(counts)[::-1].tolist():
-        yield count, states[firsts[counts == count]]
+        yield count, distinct[counts == count]
 
 
 def _batches(costs: Floats, limit: float) -> Iterator[slice]:

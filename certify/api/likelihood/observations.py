@@ -232,7 +232,7 @@ class _Reader:
         numbers = numbers_of([name for name in heading or () if name not in _ROW_LABELS])
         if numbers is not None and np.any(np.diff(numbers) <= 0):
             raise InputError("the columns' numbers are out of order; sort them, or give --columns")
-        own = numbers_of(self.names)
+        own = None if numbers is None else numbers_of(self.names)
         if own is not None and own != numbers == sorted(own):
             raise InputError("the columns have the variables' numbers in another order; give --columns")
         used = np.array([name not in _ROW_LABELS for name in heading]) if heading else np.ones(width, bool)

@@ -8,7 +8,7 @@ import numpy as np
 from certify.check.marginals.events import Assignment, Event
 from solvers.errors import InputError
 from solvers.models import Model
-from solvers.models.names import locate, variable_index
+from solvers.models.names import Index, locate, variable_index
 from solvers.numerics.arrays import Integers, frozen, owners_of
 
 
@@ -48,10 +48,15 @@ def events_of(model: Model, events: Any) -> list[Event]:
 
 
 def _listed(items: Any) -> list[Any]:
+    if isinstance(items, np.ndarray) and items.ndim:
+        return list(items.tolist())
     return list(items) if isinstance(items, Iterable) and not isinstance(items, str | Mapping) else [items]
 
 
 def _indices(model: Model, keys: list[Any]) -> Integers:
+    unambiguous = {Index} if model.description.variable_names else {Index, int}
+    if keys and set(map(type, keys)) <= unambiguous and 0 <= min(keys) <= max(keys) < model.variable_count:
+        return np.array(keys, np.int64)
     return np.array([variable_index(model, key) for key in keys], np.int64)
 
 

@@ -75,7 +75,7 @@ class FrequencyTests:
         pairs = targets[targets >= count]
         result = marginals(
             problem.model,
-            variables=list(map(Index, targets[targets < count])),
+            variables=list(map(Index, targets[targets < count].tolist())),
             pairs=[tuple(map(Index, pair)) for pair in problem.pairs[pairs - count].tolist()],
             # The noise allowed in a frequency near a half is twenty times this.
             width=float(np.sqrt(self.levels[0] / 2)) / 20,
