@@ -28,6 +28,8 @@ _TESTS = (
     "tests/check/soundness/rounding",
     "tests/check/core/test_certificates.py",
     "tests/check/core/test_enclosure.py",
+    "tests/check/core/test_ground.py::test_a_nan_in_a_sum_is_a_rejection",
+    "tests/check/core/test_ground.py::test_the_steps_that_a_search_drives_validate_the_order",
     "tests/generate/bethe/test_cavity.py",
     "tests/api/moments/test_moments_battery.py::test_a_narrower_claim_is_rejected",
     "tests/api/moments/test_moments_battery.py::test_the_hypotheses_are_checked",
@@ -48,6 +50,7 @@ _TESTS = (
 # No input can tell these from their mutants. docs/soundness.md says why.
 _REDUNDANT = (
     "marginals/reductions.py:components: len(models)",
+    "marginals/logic.py:barren: problem.graph.factor_count",
     "marginals/weitz.py:_prepare: UNIT",
 )
 _STUCK_SECONDS, _MOST_MEMORY = 10, 3 * 2**30

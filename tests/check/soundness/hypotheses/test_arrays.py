@@ -54,6 +54,19 @@ VIOLATIONS = [
     ("marginals", "claim", "assignments", entry(99, 1), "state that its variable lacks"),
     ("marginals", "claim", "assignments", np.zeros_like, "a variable twice"),
     ("marginals", "claim", "assignment_offsets", entry(0, 1), "names no variable"),
+    ("barren", "merge", "into", lambda old: np.roll(np.arange(len(old)), 1), "joins one that is gone"),
+    ("counting", "counting", "choices", lambda old: np.append(old, 0), "is not allowed"),
+    ("marginals-counting", "counting", "choices", lambda old: old[:1], "not finished"),
+    ("regions", "regions", "means", lambda old: old[:0], "no region"),
+    ("planar", "planar", "rotation", lambda old: old[::-1], "vertices in order"),
+    ("planar", "planar", "merges", lambda old: np.roll(old, 1), "does not end with one region"),
+    ("planar", "planar", "merges", entry(0, -1), "does not end with one region"),
+    ("planar", "planar", "merges", lambda old: np.minimum(old, 0), "repeats a vertex"),
+    ("marginals-planar", "planar", "targets", np.zeros_like, "not an edge"),
+    ("marginals-planar", "planar", "targets", np.ones_like, "not an edge"),
+    ("marginals-quadratic", "quadratic", "points", lambda old: old[:1], "too few points"),
+    ("sampled-log-z", "claim", "risk", entry(1.0), "not between 0 and 1"),
+    ("sampled-log-z", "claim", "risk", entry(1e-320), "not between 0 and 1"),
 ]
 
 

@@ -46,6 +46,19 @@ RANGES = [
     ("convergence", "claim", "scale", 0, None),
     ("marginals", "claim", "lower", 0, 1),
     ("marginals", "claim", "events", 0, 1),
+    ("boundary", "boundary", "forward", 1e-15, 0.1),
+    ("boundary", "boundary", "gauges", -100, 100),
+    ("sphere", "sphere", "depth", 0, 300),
+    ("triangles", "triangles", "multipliers", 0, 1e50),
+    ("planar", "planar", "shifts", 2.0**-95, 1),
+    ("marginals-callen", "callen", "shifts", 0, 1),
+    ("marginals-quadratic", "quadratic", "points", 1e-110, None),
+    ("marginals-soften", "soften", "distance", 0, 1),
+    ("moments-energy", "tilts", "distances", 0, None),
+    ("most-probable-levels", "levels", "step", 1e-100, None),
+    ("sampled-log-z", "claim", "risk", 0, 1),
+    ("sampled-log-z", "sampled", "cuts", -1e6, 0),
+    ("sampled-log-z", "sampled", "knots", 0, 1),
 ]
 
 
@@ -70,6 +83,13 @@ def test_a_real_just_outside_its_range(name, kind, array, low, high):
         ("core", "contraction", "pairs"),
         ("marginals", "elimination", "order"),
         (CONCAVE, "concave", "places"),
+        ("barren", "barren", "factors"),
+        ("lumping", "lumping", "order"),
+        ("planar", "planar", "rotation"),
+        ("signed", "signed", "gates"),
+        ("signed", "signed", "order"),
+        ("marginals-mixture", "mixture", "averaged"),
+        ("marginals-quadratic", "quadratic", "order"),
     ],
 )
 def test_a_repeated_index(name, kind, array):
@@ -106,6 +126,23 @@ INTEGERS = [
     (CUT, "cut", "sweeps"),
     (CUT, "box", "sweeps"),
     (FERROMAGNET, "claim", "sweeps"),
+    ("barren", "barren", "factors"),
+    ("barren", "merge", "into"),
+    ("boundary", "boundary", "grid"),
+    ("counting", "counting", "lemmas hints choices"),
+    ("lumping", "lumping", "order masses cells tables upper"),
+    ("planar", "planar", "rotation merges bits"),
+    ("regions", "regions", "means"),
+    ("signed", "signed", "gates terms order bits"),
+    ("triangles", "triangles", "corners"),
+    ("marginals-callen", "callen", "rounds"),
+    ("marginals-mixture", "mixture", "averaged"),
+    ("marginals-quadratic", "quadratic", "order"),
+    ("moments-terms", "claim", "quantity arities"),
+    ("most-probable-cooled", "claim", "state"),
+    ("most-probable-cooled", "cooled", "exponent"),
+    ("sampled-log-z", "sampled", "draws chains sweeps"),
+    ("sampled-marginals", "sampled", "main states"),
 ]
 
 

@@ -13,7 +13,7 @@ from certify.check.core.limits import Limits
 from solvers import FactorGraph, Ising
 
 u, EPSILON, TINY, LIMITS = 2.0**-53, 2.0**-50, 2.0**-1022, Limits(threads=1)
-SMALLEST = 5e-324
+SMALLEST, COARSE = 5e-324, 2.0**-10
 J, h = np.array([[0, 0.5, -0.25], [0.5, 0, 0.75], [-0.25, 0.75, 0]]), np.array([0.5, -1.0, 0.25])
 SPINS, J_SIZE, H_SIZE = Ising(J, h), 1.5, 1.75
 FIELDS = np.array([0.5, -1.0, 2.0])
@@ -46,6 +46,10 @@ def exact(values):
 
 def assert_inside(box, values):
     assert np.all((exact(box.lower) <= values) & (values <= exact(box.upper)))
+
+
+def assert_covers_exactly(paid, *terms):
+    assert Fraction(paid) >= sum(map(Fraction, terms))
 
 
 def uniform(low, high, shape=40):

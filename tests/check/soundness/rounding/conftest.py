@@ -3,6 +3,7 @@
 import math
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from certify.check.core.interval import Interval
@@ -10,7 +11,7 @@ from certify.check.core.witness import Proof, Witness
 from certify.check.marginals import statement as marginal_proofs
 from certify.check.marginals.box import Box
 from certify.check.marginals.problem import Problem
-from tests.check.soundness.rounding.allowances import LIMITS
+from tests.check.soundness.rounding.allowances import COARSE, LIMITS
 
 
 @pytest.fixture
@@ -55,3 +56,38 @@ def calls(monkeypatch):
         return seen
 
     return watch
+
+
+@pytest.fixture
+def summed(calls):
+    """Watch a module's `total_error`. Its margin hides a small term, so this gives each call's plain sum."""
+
+    def watch(module):
+        seen = calls(module, "total_error")
+        return lambda call=-1: math.fsum(np.sum(term) for term in seen[call].arguments)
+
+    return watch
+
+
+@pytest.fixture
+def radii(calls):
+    """Watch a module's `enclose`, for the errors that it is given, in order."""
+
+    def watch(module):
+        seen = calls(module, "enclose")
+        return lambda: [call.arguments[1] for call in seen if len(call.arguments) > 1]
+
+    return watch
+
+
+@pytest.fixture
+def coarsely(monkeypatch):
+    """Run with the module's TINY, or the unit of its gamma, at COARSE."""
+
+    def run(module, name, function, *arguments, **options):
+        # A first call loads and compiles what it needs, so that no kernel's cache keeps the coarse constant.
+        function(*arguments, **options)
+        monkeypatch.setattr(module, name, COARSE if name == "TINY" else lambda roundings: roundings * COARSE)
+        return function(*arguments, **options)
+
+    return run

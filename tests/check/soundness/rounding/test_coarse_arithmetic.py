@@ -6,7 +6,6 @@ Beside a rounding of a number near 1, an underflow near 1e-308 is lost, and so i
 import math
 
 import numpy as np
-import pytest
 
 from certify.check.bethe import trw
 from certify.check.core.enclosure import enclose
@@ -18,22 +17,7 @@ from certify.check.marginals import elimination
 from certify.check.mean_field import ferromagnet, narrowing
 from certify.check.mean_field import functional as tables
 from solvers import FactorGraph, Ising
-from tests.check.soundness.rounding.allowances import LIMITS, SMALLEST, SPINS, TABLES, assert_covers
-
-COARSE = 2.0**-10
-
-
-@pytest.fixture
-def coarsely(monkeypatch):
-    """Run with the module's TINY, or the unit of its gamma, at COARSE."""
-
-    def run(module, name, function, *arguments, **options):
-        # A first call loads and compiles what it needs, so that no kernel's cache keeps the coarse constant.
-        function(*arguments, **options)
-        monkeypatch.setattr(module, name, COARSE if name == "TINY" else lambda roundings: roundings * COARSE)
-        return function(*arguments, **options)
-
-    return run
+from tests.check.soundness.rounding.allowances import COARSE, LIMITS, SMALLEST, SPINS, TABLES, assert_covers
 
 
 def test_quadratic_pays_for_an_underflow_in_each_entry_of_its_elimination(coarsely, paid):
