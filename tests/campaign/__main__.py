@@ -1,6 +1,7 @@
 """`python -m tests.campaign`, from the project's root."""
 
 import argparse
+import signal
 import sys
 from fnmatch import fnmatch
 from pathlib import Path
@@ -24,6 +25,7 @@ def main() -> int:
     parser.add_argument("--results", type=Path, default=Path("dist/campaign"), help="the journals' folder")
     options = parser.parse_args()
     options.results.mkdir(parents=True, exist_ok=True)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts deaf to it.
 
     def wanted(name: str) -> bool:
         return any(fnmatch(name, p) for p in options.only) and not any(fnmatch(name, p) for p in options.skip)

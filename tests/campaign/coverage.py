@@ -1,6 +1,5 @@
 """How often intervals at a stated risk miss the truth, with poor proposals, early deadlines and Ctrl-C."""
 
-import signal
 import zlib
 from argparse import Namespace
 from collections import Counter
@@ -178,7 +177,6 @@ def trial(subject: str, seed: int) -> Iterator[str]:
 
 
 def run(subjects: Sequence[str], options: Namespace) -> int:
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts deaf to it.
     if options.seed is not None:
         for subject in subjects:
             print(subject, *trial(subject, options.seed), sep="; ")
