@@ -47,7 +47,8 @@ class Entrant(Generic[WorkerT]):
         offered: its longest turn, as given or as taken.
         declined: the longest turn that it has declined.
         failures: how many turns it has used without a score to show.
-        promise: as last forecast; inf with an exact answer in sight, and 0 once it is out with no score.
+        promise: as last forecast, or inf with an exact answer in sight. Once it has a score this does not
+            fall, and if it is out without one this is 0.
         is_postponed: whether it was stopped so as not to compile its kernels.
     """
 
@@ -185,7 +186,8 @@ class Contest(ABC, Generic[WorkerT]):
             if entrant in forecasts:
                 ends = forecasts[entrant].to_finish
                 in_sight = ends is not None and ends <= limits.remaining
-                entrant.promise = math.inf if in_sight else forecasts[entrant].promise
+                promise = math.inf if in_sight else forecasts[entrant].promise
+                entrant.promise = max(promise, entrant.promise) if entrant.marks else promise
             elif not (entrant.marks or entrant.is_postponed):
                 entrant.promise = 0.0
         return self.forecasts(limits) if self._recall() else forecasts

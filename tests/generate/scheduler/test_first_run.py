@@ -9,7 +9,7 @@ import certify
 from certify.check.core.limits import Limits
 from certify.generate import ahead
 from certify.generate.scheduler import first_run
-from certify.generate.scheduler.worker import SOMETIMES, USUALLY
+from certify.generate.scheduler.worker import SOMETIMES, USUALLY, Forecast
 from solvers import families
 from solvers.lazy import loaded
 from solvers.numerics.clock import start_up
@@ -81,6 +81,17 @@ def test_a_postponed_method_begins_again_if_the_one_before_it_gives_nothing(cach
     leader = cache.needing("leader", 11, scripted(falling(0.1, 0.5)))
     result, seconds = cache.race({"boundary": Declining, "truncation": leader})
     assert result.width < 0.1 and seconds < 14 and "put off" not in result.notes[-1]
+
+
+def test_a_method_that_has_scored_stays_ahead_of_a_postponed_one(cache):
+    class Spent(scripted(1e-5)):
+        def improve(self, turn):
+            yield from super().improve(turn)
+            self.forecast = lambda _: Forecast(promise=SOMETIMES)
+
+    leader = cache.needing("leader", 11, scripted(falling(0.1, 0.5)))
+    result, _ = cache.race({"boundary": Spent, "truncation": leader})
+    assert result.upper_method == "boundary" and not cache.compiled
 
 
 def test_quick_compiling_costs_a_run_nothing(cache):
