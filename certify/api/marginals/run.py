@@ -106,8 +106,8 @@ def marginals(
 
     Args:
         evidence: observed states, as `{variable: state}` or a file.
-        time: seconds of wall time for search and check together. Compiling kernels does not count, except
-            in a first run with no `width` or `methods`, whose `notes` then say so.
+        time: seconds of wall time for search and check together; compiling kernels does not count. A first
+            run with no `width` or `methods` may leave minor routes out, and its `notes` then say so.
         width: stop as soon as every interval that was asked for is this narrow.
         risk: allow a chance this small, such as 1e-9, that any interval is wrong, and narrow them by random
             draws. The result then has this `risk`, and keeps the proof as `proved`.
@@ -155,8 +155,9 @@ def marginals(
 
     try:
         search, out_of_time = MarginalSearch(problem, wanted, routes, seed), True
-        may_hurry = methods is None and width is None
-        with first_run(model, limits, may_hurry=may_hurry) as run, until_stopped(limits):
+        # The leading routes show little in a second or two, so compiling takes none of the time.
+        first = first_run(model, limits, may_hurry=methods is None and width is None, least_search=time)
+        with first as run, until_stopped(limits):
             # Events go first, so that the marginals get whatever they leave.
             for place, event in enumerate(about_events):
                 with suppress(OutOfTime):
@@ -180,7 +181,7 @@ def marginals(
     answers = Marginals(problem, box, asked, probabilities)
     exact = search.exact and all(event.exact for event in about_events)
     stop = Stop.after(
-        run.hurried(limits), clock() - start, exact=exact, narrow=width is not None and answers.width <= width
+        limits, clock() - start, exact=exact, narrow=width is not None and answers.width <= width
     )
     return MarginalsResult.of(
         answers,

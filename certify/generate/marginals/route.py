@@ -82,6 +82,7 @@ class Blanket(Route):
     """On two-state variables the first pass of the walk tree is about as quick, and narrower."""
 
     name = "blanket"
+    is_stopgap = True
 
     def forecast(self, limits: Limits) -> Forecast:
         return Forecast(promise=USUALLY)

@@ -32,6 +32,7 @@ class Walks(Route):
     """A pass makes the earlier ones useless, so the level is first raised on a sample of the targets."""
 
     name = "walk-tree"
+    is_stopgap = True
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)

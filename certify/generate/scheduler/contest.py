@@ -135,7 +135,7 @@ class Contest(ABC, Generic[WorkerT]):
         """Whether on some side nobody promises as much. Of equals, the earlier or one with a score counts."""
 
         def outdoes(other: Entrant, side: Side) -> bool:
-            if other is entrant or other.promise < entrant.promise:
+            if other is entrant or other.worker.is_stopgap or other.promise < entrant.promise:
                 return False
             is_earlier = self.entrants.index(other) < self.entrants.index(entrant)
             may_score = side in other.worker.sides and not other.worker.finished

@@ -36,11 +36,11 @@ class Postponed(Exception):
 class FirstRun:
     """`player` gives the name of the worker that has the turn, and its promise, or None if it is needed."""
 
-    def __init__(self, model: Model, limits: Limits) -> None:
+    def __init__(self, model: Model, limits: Limits, least_search: float) -> None:
         self.player: Callable[[], tuple[str, float | None]] | None = None
         self.marks: dict[str, Path] = {}
         self.ahead = Ahead(model, limits.threads)
-        self._deadline, self._seconds = limits.deadline, limits.remaining
+        self._deadline, self._seconds, self._least_search = limits.deadline, limits.remaining, least_search
         self._paused_before = time.perf_counter() - clock()
         self._has_missed = self._is_patient = False
 
@@ -52,7 +52,7 @@ class FirstRun:
     def _charged(self) -> float:
         if self._is_patient or not self._has_missed:
             return 0.0
-        return max(min(self._compiling - _GRACE, self._seconds - _LEAST_SEARCH), 0.0)
+        return max(min(self._compiling - _GRACE, self._seconds - self._least_search), 0.0)
 
     def hurried(self, limits: Limits) -> Limits:
         """The limits, less the time that compiling has taken from the run."""
@@ -104,9 +104,11 @@ def hurried(limits: Limits) -> Limits:
 
 
 @contextmanager
-def first_run(model: Model, limits: Limits, *, may_hurry: bool) -> Iterator[FirstRun]:
+def first_run(
+    model: Model, limits: Limits, *, may_hurry: bool, least_search: float = _LEAST_SEARCH
+) -> Iterator[FirstRun]:
     """Govern the searches in the block. If they may not hurry, they compile all that they want."""
-    run = FirstRun(model, limits)
+    run = FirstRun(model, limits, least_search)
     is_governed = may_hurry and not os.environ.get(COMPILE_ALL)
     current = CURRENT.set(run if is_governed else None)
     on_miss = ON_MISS.set(run.missed if is_governed else None)

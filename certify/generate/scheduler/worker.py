@@ -79,6 +79,8 @@ class Worker(ABC):
     """
 
     sides: ClassVar[Side] = Side.BOTH
+    # Whether it leads only until the slower starters have begun, so that a first run must compile those too.
+    is_stopgap: ClassVar[bool] = False
     # Set this when more time would give nothing more.
     finished = False
 

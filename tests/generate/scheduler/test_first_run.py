@@ -94,6 +94,12 @@ def test_a_method_that_has_scored_stays_ahead_of_a_postponed_one(cache):
     assert result.upper_method == "boundary" and not cache.compiled
 
 
+def test_a_stopgap_postpones_nobody(cache):
+    stopgap = type("Stopgap", (scripted(falling(1.0, 0.1)),), {"is_stopgap": True})
+    leader = cache.needing("leader", 11, scripted(falling(0.1, 0.5)))
+    assert cache.race({"search": stopgap, "truncation": leader})[0].upper_method == "truncation"
+
+
 def test_quick_compiling_costs_a_run_nothing(cache):
     outsider = cache.needing("small", 2, scripted(falling(0.01, 0.5), promise=SOMETIMES))
     result, _ = cache.race({"truncation": scripted(falling(0.1, 0.5)), "search": outsider})
