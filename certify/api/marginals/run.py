@@ -156,7 +156,7 @@ def marginals(
     try:
         search, out_of_time = MarginalSearch(problem, wanted, routes, seed), True
         # The leading routes show little in a second or two, so compiling takes none of the time.
-        first = first_run(model, limits, may_hurry=methods is None and width is None, least_search=time)
+        first = first_run(model, limits, may_hurry=methods is None and width is None, least_search=np.inf)
         with first as run, until_stopped(limits):
             # Events go first, so that the marginals get whatever they leave.
             for place, event in enumerate(about_events):

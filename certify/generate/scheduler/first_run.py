@@ -1,10 +1,11 @@
 """A run that finds kernels missing. Compiling those of every method takes a minute, and most do not lead.
 
 Such a run compiles for the workers that it cannot do without, and for others only while that is quick. The
-rest are postponed, and the compiling counts against the time. Each postponed kernel leaves a mark in the
+rest are postponed, and the compiling may count against the time. Each postponed kernel leaves a mark in the
 cache. A run that meets a mark compiles all that it wants, off the clock, and so has full strength.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -109,7 +110,7 @@ def first_run(
 ) -> Iterator[FirstRun]:
     """Govern the searches in the block. If they may not hurry, they compile all that they want."""
     run = FirstRun(model, limits, least_search)
-    is_governed = may_hurry and not os.environ.get(COMPILE_ALL)
+    is_governed = may_hurry and math.isfinite(limits.deadline) and not os.environ.get(COMPILE_ALL)
     current = CURRENT.set(run if is_governed else None)
     on_miss = ON_MISS.set(run.missed if is_governed else None)
     try:
