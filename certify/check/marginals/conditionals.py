@@ -1,13 +1,7 @@
 """A target's probabilities, from bounds on the weights of some variables around it.
 
-Let L(y) ≤ w(y) ≤ U(y) for the states y of the *held* variables. The target's *window* is some other
-variables, its own unheld ones among them, whose factors reach nothing beyond the window and the held. Summing
-the window out gives f(y), the probability of an outcome given y, and g(y) = 1 − f(y). The odds of the outcome
-are Σwf / Σwg. They are at most λ if Σ w·(f − λg) ≤ 0 for the worst w, which is U where f > λg and L
-elsewhere.
-
-With no window f is 0 or 1, and this is U(outcome) / L(other outcomes). A window draws f towards its mean, and
-the interval narrows in proportion: errors that the target can hardly feel then hardly count.
+The target's *window* is some variables that are not held, its own unheld ones among them, whose factors reach
+nothing beyond the window and the held. Summing the window out gives the conditionals that `odds` asks for.
 
 All variables here are binary digits, and a *code* is a joint state of the target's digits.
 """
@@ -30,31 +24,18 @@ from certify.check.log_z.truncation.tables import (
     release,
     split,
 )
+from certify.check.marginals.odds import most_odds, normalise
 from solvers.numerics.arrays import Floats, Integers
 from solvers.numerics.compiled import lean_kernel, routine, section
-from solvers.numerics.elementary import exp
 from solvers.numerics.lanes import (
-    LANES,
     count_ones,
-    larger,
-    load,
-    multiply_add,
-    spread,
-    total,
     trailing_zeros,
-    with_sign,
 )
-from solvers.numerics.rounding import UNIT
 
 # A window, a target's digits and the held variables are numbered together, within the bits of one word.
 MOST_WINDOW, MOST_DIGITS, MOST_HELD = 30, 10, 22
 PLACES = MOST_WINDOW + MOST_DIGITS + MOST_HELD
 WIDEST_TABLE = 22
-# This covers all that underflow can take from a sum of weights, none of which is above 1.
-_LOST = 2.0**-900
-_MOST_TRIES = 30
-# Each try aims this share of the way gained so far past the best guess, so that few are needed.
-_OVERSHOOT = 0.005
 
 
 class Targets(NamedTuple):
@@ -136,14 +117,14 @@ def bound_odds(
         inside, outside = _entries(space, rooms[2]), _entries(space, rooms[3])
         _sum_weights(around.places, weights, mask, state.jumps, lower, upper)
         chances = _entries(space, index)[: 1 << joint.width]
-        _normalise(chances, inside[: 1 << width], outside[: 1 << width])
+        normalise(chances, inside[: 1 << width], outside[: 1 << width])
         for outcome in range(stop_outcome - first):
             if stop_outcome - first == 2 and outcome:
                 odds[0, first + 1], odds[1, first + 1] = odds[1, first], odds[0, first]
             else:
                 _separate(chances, around.outcomes[: 1 << own], outcome, width, inside, outside)
-                odds[0, first + outcome] = _most_odds(lower, upper, inside, outside)
-                odds[1, first + outcome] = _most_odds(lower, upper, outside, inside)
+                odds[0, first + outcome] = most_odds(lower, upper, inside, outside)
+                odds[1, first + outcome] = most_odds(lower, upper, outside, inside)
         state.work += len(weights.upper) + ((stop_outcome - first) << joint.width)
         for room in (*rooms, index):
             release(space, room)
@@ -279,27 +260,6 @@ def _sum_weights(
 
 
 @routine
-def _normalise(logs: Floats, peaks: Floats, sums: Floats) -> None:
-    """Turn each column of log weights into probabilities. `peaks` and `sums` are room for a row each."""
-    columns = len(peaks)
-    for k in range(columns):
-        peaks[k], sums[k] = -np.inf, 0.0
-    for stage in range(3):
-        for start in range(0, len(logs), columns):
-            row = logs[start:]
-            if stage == 0:
-                for k in range(columns):
-                    peaks[k] = max(peaks[k], row[k])
-            elif stage == 1:
-                for k in range(columns):
-                    row[k] = exp(row[k] - peaks[k])
-                    sums[k] += row[k]
-            else:
-                for k in range(columns):
-                    row[k] /= sums[k]
-
-
-@routine
 def _separate(
     chances: Floats, outcomes: Integers, outcome: int, width: int, inside: Floats, outside: Floats
 ) -> None:
@@ -312,28 +272,3 @@ def _separate(
         sums = (inside if outcomes[code] == outcome else outside)[code * length & (1 << width) - 1 :]
         for k in range(length):
             sums[k] += block[k]
-
-
-@routine
-def _most_odds(lower: Floats, upper: Floats, inside: Floats, outside: Floats) -> float:
-    """An upper bound on Σ w·inside / Σ w·outside, for any w from `lower` to `upper`.
-
-    A fused multiply-add has the sign of its exact result, so the worst w is chosen exactly. Each sum takes
-    under len/8 + 4 roundings, and the test's own arithmetic five more.
-    """
-    bound, first, margin = 0.0, 0.0, 1 + (len(upper) // 2 + 16) * UNIT
-    for attempt in range(_MOST_TRIES):
-        above, below, half = spread(0.0), spread(0.0), spread(0.5)
-        for k in range(0, len(upper), LANES):
-            gain, loss = load(inside, k), load(outside, k)
-            gains = with_sign(half, multiply_add(loss, spread(-bound), gain)) + half
-            worst = larger(load(lower, k), load(upper, k) * gains)
-            above, below = multiply_add(worst, gain, above), multiply_add(worst, loss, below)
-        if not total(below) > 2 * _LOST:
-            break
-        needed = (total(above) + _LOST) / (total(below) - _LOST) * margin
-        if needed <= bound:
-            return bound
-        first = first if attempt else needed
-        bound = needed + _OVERSHOOT * max(needed - first, 0.0)
-    return np.inf

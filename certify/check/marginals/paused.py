@@ -31,34 +31,16 @@ from certify.check.marginals.conditionals import (
     Targets,
     bound_odds,
 )
+from certify.check.marginals.odds import Odds, error_in_odds
 from certify.check.marginals.problem import Problem
 from solvers.models import FactorGraph
 from solvers.numerics.arrays import Floats, Integers, frozen, group_by, offsets_of
-from solvers.numerics.rounding import FUNCTION_ERROR, UNIT, gamma, sum_up
-
-# The relative error of exp(a − b − c), for b ≥ a and c ≥ 0, where it does not underflow.
-_EXP_ERROR = FUNCTION_ERROR + 2 * 710 * UNIT
+from solvers.numerics.rounding import sum_up
 
 
 class Driver(Protocol):
     def __call__(self, side: str, paused: PausedPass) -> None:
         """Run the pass's machine up to its pause."""
-
-
-class Odds(NamedTuple):
-    """The rows of `ends` bound the odds for and against each outcome, to within each target's e^±`errors`."""
-
-    ends: Floats
-    errors: Floats
-
-    @classmethod
-    def unknown(cls, problem: Problem) -> "Odds":
-        return cls(np.full((2, problem.outcome_count), np.inf), np.zeros(problem.target_count))
-
-    def box(self) -> Box:
-        """It has no `rounding`, since the kernels give the same bits on every machine."""
-        error = float(self.errors.max(initial=0.0))
-        return replace(Box.of_odds(self.ends[1], 1 / self.ends[0]).widened(error), defined=True)
 
 
 class Coded(NamedTuple):
@@ -152,7 +134,7 @@ class Descent:
         while len(chosen):
             self._limits.require_time()
             done, error = bound_odds(machine, self._around, targets, chosen, weights, self._odds.ends)
-            self._odds.errors[chosen] = _error_in_odds(error + self._slack, len(held))
+            self._odds.errors[chosen] = error_in_odds(error + self._slack, 2 ** len(held))
             chosen = chosen[done:]
         self._note("upper", machine)
 
@@ -172,13 +154,6 @@ class Descent:
     def _note(self, side: str, machine: Machine) -> None:
         state, (slots, tables) = machine.space.states[0], self._usage[side]
         self._usage[side] = max(slots, int(state["slots_used"])), max(tables, int(state["tables_used"]))
-
-
-def _error_in_odds(window_error: float, held: int) -> float:
-    """The relative errors of a weight and of a conditional, once in the numerator and once below it."""
-    of_weight = _EXP_ERROR + gamma(2**held)
-    of_conditional = 2 * window_error + 2 * _EXP_ERROR + gamma(2 * 2**MOST_DIGITS + 2)
-    return (2 * (of_weight + of_conditional) + UNIT) * (1 + 2.0**-10)
 
 
 def shares_of(limits: Limits, trees: int) -> tuple[Limits, Limits]:

@@ -44,6 +44,7 @@ RULES: Rules[Problem, Box] = Rules(
         "atoms": "marginals.dense.atoms:bound",
         "callen": "marginals.dense.callen:bound",
         "paused": "marginals.paused:bound",
+        "lumping": "marginals.lumping.rule:bound",
     },
     inner={
         "best": "marginals.reductions:best",

@@ -4,7 +4,8 @@ import numpy as np
 
 from certify.check.core.limits import Limits
 from certify.check.marginals.conditionals import MOST_DIGITS
-from certify.check.marginals.paused import Coded, Odds
+from certify.check.marginals.odds import Odds
+from certify.check.marginals.paused import Coded
 from certify.generate.log_z.truncation.orders import decimation_for
 from certify.generate.log_z.truncation.pace import LOWEST_PRICE, PassBudget
 from certify.generate.log_z.truncation.passes import Style

@@ -20,9 +20,8 @@ from certify.check.core.errors import require
 from certify.check.core.interval import Interval
 from certify.check.core.limits import Limits
 from certify.check.core.witness import Witness
-from certify.check.log_z.lumping.steps import Words, close_bucket, file_table, gather, open_bucket
+from certify.check.log_z.lumping.steps import Words, file_table, sum_next
 from certify.check.log_z.lumping.tables import (
-    CONTROL,
     MOST_AXES,
     MOST_STATES,
     TABLE,
@@ -30,6 +29,7 @@ from certify.check.log_z.lumping.tables import (
     add_axis,
     allocate,
     new_draft,
+    new_store,
 )
 from certify.check.tables.factors import with_factors
 from solvers.models import Model, to_factor_graph
@@ -41,7 +41,7 @@ from solvers.numerics.rounding import total_error
 
 SIGNS = {"lower": -1, "upper": 1}
 MASSES_BELOW = 2**31
-_WORK_BETWEEN_LOOKS = 2**25
+WORK_BETWEEN_LOOKS = 2**25
 _BYTES_AN_ENTRY, _BYTES_A_STATE = 8, 96
 
 
@@ -69,6 +69,7 @@ class Ranked:
         require(not graph.has_zeros, "a table holds a zero")
         require(graph.cardinalities.max(initial=0) <= MOST_STATES, "a variable has too many states")
         require(np.diff(graph.scope_offsets).max(initial=0) <= MOST_AXES, "a factor has too many variables")
+        self.order = order
         self.bytes = _BYTES_AN_ENTRY * graph.entry_count + _BYTES_A_STATE * (
             len(masses) + len(graph.scope_variables)
         )
@@ -77,8 +78,8 @@ class Ranked:
         ordered, owners = masses[positions_of(graph.state_offsets, order)], owners_of(self.offsets)
         ranking = np.lexsort((-ordered, owners))
         before = offsets_of(ordered[ranking])
-        self._masses = ordered[ranking].astype(np.float64)
-        self._tails = (before[self.offsets[1:]][owners] - before[:-1]).astype(np.float64)
+        self.masses = ordered[ranking].astype(np.float64)
+        self.tails = (before[self.offsets[1:]][owners] - before[:-1]).astype(np.float64)
         whole = with_factors(
             graph, np.ones_like(order), np.arange(len(order)), -logs_of(masses.astype(float))
         )
@@ -89,17 +90,33 @@ class Ranked:
             *(whole.table_offsets, whole.log_tables, ranking - self.offsets[owners]),
         )
 
-    def start(self, side: str, slots: int, tables: int, limits: Limits) -> LumpStore:
-        """A store with that much room, in which every factor is filed."""
+    @classmethod
+    def of(cls, model: Model, witness: Witness, limits: Limits) -> "Ranked":
+        order = witness.distinct("order", model.variable_count, below=model.variable_count)
+        masses = witness.integers("masses", int(model.cardinalities.sum()), low=1, below=MASSES_BELOW)
+        return cls(model, order, masses, limits)
+
+    def start(
+        self, side: str, slots: int, tables: int, limits: Limits, count: int | None = None
+    ) -> LumpStore:
+        """A store with that much room, in which the first `count` factors are filed, or all."""
         limits.require_memory(self.bytes + room_bytes(slots, tables))
-        controls, heads = np.zeros(1, CONTROL), np.zeros(len(self.offsets) - 1, np.int64)
-        controls["sign"], controls["tables_used"], controls["total"] = SIGNS[side], 1, self._offset
-        room = np.empty(slots), np.empty(tables, TABLE), heads, np.empty(tables, np.int64)
-        store, loaded = LumpStore(controls, *room, self.offsets, self._masses, self._tails), 0
-        while loaded < len(self.factors.scope_offsets) - 1:
+        store = new_store(SIGNS[side], np.empty(slots), tables, self.offsets, self.masses, self.tails)
+        store.controls["total"], loaded = self._offset, 0
+        count = len(self.factors.scope_offsets) - 1 if count is None else count
+        while loaded < count:
             limits.require_time()
-            loaded = _load(store, self.factors, loaded)
+            loaded = _load(store, self.factors, loaded, count)
         return store
+
+
+def room_in(witness: Witness) -> tuple[int, int]:
+    """The slots and the tables that a store needs."""
+    return witness.integer("cells", below=2**50), witness.integer("tables", low=1, below=2**50)
+
+
+def program_in(witness: Witness, side: str) -> Words:
+    return witness.integers(side, below=2**31).astype(np.int32)
 
 
 def room_bytes(slots: int, tables: int) -> int:
@@ -114,14 +131,10 @@ def result_of(store: LumpStore) -> Interval:
 
 def bound(model: Model, witness: Witness, limits: Limits) -> Interval:
     count, sides = model.variable_count, [side for side in SIGNS if side in witness]
-    order = witness.distinct("order", count, below=count)
-    masses = witness.integers("masses", int(model.cardinalities.sum()), low=1, below=MASSES_BELOW)
-    slots, tables = witness.integer("cells", below=2**50), witness.integer("tables", low=1, below=2**50)
-    ranked = Ranked(model, order, masses, limits)
+    (slots, tables), ranked = room_in(witness), Ranked.of(model, witness, limits)
 
     def replay(side: str) -> Interval:
-        program = witness.integers(side, below=2**31).astype(np.int32)
-        store = ranked.start(side, slots, tables, limits)
+        program, store = program_in(witness, side), ranked.start(side, slots, tables, limits)
         while store.controls[0]["step"] < count:
             limits.require_time()
             _obey(store, program)
@@ -136,10 +149,10 @@ def bound(model: Model, witness: Witness, limits: Limits) -> Interval:
 
 
 @lean_kernel
-def _load(store: LumpStore, factors: RankedFactors, factor: int) -> int:
+def _load(store: LumpStore, factors: RankedFactors, factor: int, stop: int) -> int:
     """File some factors from this one on, with their states by rank. Return the next."""
     done = 0
-    while factor < len(factors.scope_offsets) - 1 and done < _WORK_BETWEEN_LOOKS // 16:
+    while factor < stop and done < WORK_BETWEEN_LOOKS // 16:
         first, last = factors.scope_offsets[factor], factors.scope_offsets[factor + 1] - 1
         draft = new_draft(store)
         for step in factors.steps[first : last + 1]:
@@ -162,8 +175,6 @@ def _load(store: LumpStore, factors: RankedFactors, factor: int) -> int:
 @lean_kernel
 def _obey(store: LumpStore, program: Words) -> None:
     control = store.controls[0]
-    stop = control.work + _WORK_BETWEEN_LOOKS
-    while control.step < len(store.heads) and control.work < stop:
-        open_bucket(store)
-        gather(store, program)
-        close_bucket(store, program)
+    stop = control.work + WORK_BETWEEN_LOOKS
+    while control.step < control.steps and control.work < stop:
+        sum_next(store, program)

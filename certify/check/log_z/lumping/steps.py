@@ -105,7 +105,7 @@ def gather(store: LumpStore, program: Words) -> None:
     variable = control.step
     add_axis(draft, variable, states_of(store, variable))
     for _ in range(_next_word(store, program, 0, MOST_AXES)):
-        variable += _next_word(store, program, 1, len(store.heads) - 1 - variable)
+        variable += _next_word(store, program, 1, control.named - 1 - variable)
         add_axis(draft, variable, _next_word(store, program, 2, states_of(store, variable)))
     if draft.size * control.pieces > MOST_WORK_A_STEP:
         raise Rejected("one variable takes too many operations")
@@ -158,6 +158,13 @@ def close_bucket(store: LumpStore, program: Words) -> None:
     _sum_out(store, control.main, left / WHOLE_WEIGHT)
     control.error += UNIT * (control.filed + 10) * control.sizes
     control.step += 1
+
+
+@helper
+def sum_next(store: LumpStore, program: Words) -> None:
+    open_bucket(store)
+    gather(store, program)
+    close_bucket(store, program)
 
 
 @helper

@@ -31,6 +31,8 @@ _COUNTERS = (
     "filed",
     "sign",
     "step",
+    "steps",
+    "named",
     "position",
     "pieces",
     "main",
@@ -56,7 +58,7 @@ class LumpStore(NamedTuple):
     """All that one side of a pass holds.
 
     Attributes:
-        controls: one record.
+        controls: one record. Of its `named` variables, the first `steps` are to be summed out.
         heads: the latest table filed under each variable.
         pieces: the tables of the variable that is being summed out.
         masses: variable v has `masses[offsets[v] + rank]`. `tails` has the sums from each rank on.
@@ -70,6 +72,16 @@ class LumpStore(NamedTuple):
     offsets: Integers
     masses: Floats
     tails: Floats
+
+
+def new_store(
+    sign: int, slots: Floats, tables: int, offsets: Integers, masses: Floats, tails: Floats
+) -> LumpStore:
+    """An empty store, which is to sum out all these variables."""
+    count, controls = len(offsets) - 1, np.zeros(1, CONTROL)
+    controls["sign"], controls["tables_used"], controls["steps"], controls["named"] = sign, 1, count, count
+    lists = np.zeros(count, np.int64), np.empty(tables, np.int64)
+    return LumpStore(controls, slots, np.empty(tables, TABLE), *lists, offsets, masses, tails)
 
 
 @helper
@@ -143,6 +155,16 @@ def length_in(table: Record, variable: int) -> int:
 
 
 @helper
+def _stride_in(table: Record, variable: int) -> int:
+    stride = 1
+    for axis in range(table.width - 1, -1, -1):
+        if table.scope[axis] == variable:
+            break
+        stride *= table.shape[axis]
+    return stride
+
+
+@helper
 def refines(fine: Record, coarse: Record) -> bool:
     """Whether the first table tells apart all that the second does."""
     axis = 0
@@ -162,13 +184,15 @@ def _share_of(store: LumpStore, fine: Record, axis: int, lump: int) -> float:
 
 @routine
 def transfer(store: LumpStore, fine: Record, coarse: Record, sign: float) -> None:
-    """Add `sign` times a table to one that refines it. With a sign of 0, add the finer one's means to it."""
-    control, stride, outer, run = store.controls[0], 1, fine.width, 1
+    """Add `sign` times a table to one that refines it. With a sign of 0, add the finer one's means to it.
+
+    The axes of the coarse table may be in any order.
+    """
+    control, outer, run = store.controls[0], fine.width, 1
     places, shares = control.places, control.shares
-    for axis in range(fine.width - 1, -1, -1):
+    for axis in range(fine.width):
         control.lengths[axis], control.digits[axis] = length_in(coarse, fine.scope[axis]), 0
-        control.strides[axis] = stride
-        stride *= control.lengths[axis]
+        control.strides[axis] = _stride_in(coarse, fine.scope[axis])
     # The last few axes make a run, whose places in the coarse table are listed once.
     places[0], shares[0] = 0, 1.0
     while outer > 0 and run * fine.shape[outer - 1] <= MOST_STATES and (run < 32 or run * run < fine.size):

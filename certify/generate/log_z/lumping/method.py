@@ -3,30 +3,27 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
 from certify.check.core.limits import Limits, clock
-from certify.check.log_z.lumping.rule import MASSES_BELOW
 from certify.check.log_z.lumping.tables import MOST_AXES, MOST_STATES
 from certify.check.log_z.statement import Bound
-from certify.generate.log_z.lumping.passes import LARGEST_TABLE, Course, LumpedPass, sweep
+from certify.generate.log_z.lumping.courses import Course, masses_for, orders_for
+from certify.generate.log_z.lumping.passes import (
+    FIRST_PRICE,
+    HIGHEST_PRICE,
+    LARGEST_TABLE,
+    LumpedPass,
+    least_seconds,
+    sweep,
+)
 from certify.generate.log_z.method import Method
 from certify.generate.log_z.truncation.pace import LOWEST_PRICE, PassBudget
-from certify.generate.orders.fill import fill_order
-from certify.generate.orders.front import front_orders
 from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Side, Turn
-from solvers.message_passing.propagation import belief_propagation
 from solvers.models import FactorGraph, Model, to_factor_graph
 from solvers.numerics.arrays import Integers
 
-# Above this price a pass is all bookkeeping. The first pass is made at the second.
-_HIGHEST_PRICE, _FIRST_PRICE = 1e-3, 1e-5
-_ROUNDS, _DAMPING = 20, 0.2
-# A mass is a belief to this power, since BP is too sure of itself, and a bound is decided at rarer states.
-_TEMPER = 0.85
-_SWEEPS = 4
 # A pass is worth making if it is this many times as long as the last. A forecast holds up to the second.
 _LONGER, _REACH = 1.5, 8.0
 # Shares of a turn: the most for a pass that leads up to a longer one, the least for a trial of an order, and
@@ -72,7 +69,7 @@ class Lumping(Method):
         return USUALLY if model.cardinalities.max(initial=0) > 2 else SELDOM
 
     def forecast(self, limits: Limits) -> Forecast:
-        seconds = _LONGER * self._leader.last.seconds if self._leader else _least_seconds(self.model)
+        seconds = _LONGER * self._leader.last.seconds if self._leader else least_seconds(self.model)
         return Forecast(seconds, self.promise(self.model))
 
     def at_size(self, size: int, limits: Limits) -> Bound:
@@ -89,10 +86,10 @@ class Lumping(Method):
     def improve(self, turn: Turn) -> Iterator[Bound]:
         sides = tuple(side.name.lower() for side in (Side.LOWER, Side.UPPER) if side in turn.sides)  # type: ignore[union-attr]
         if self._leader is None:
-            if turn.remaining < _least_seconds(self.model) / 2:
+            if turn.remaining < least_seconds(self.model) / 2:
                 return
-            self._prepare(max(turn.remaining, _least_seconds(self.model)), turn.limits)
-            yield self._lead(next(self._orders), _FIRST_PRICE, PassBudget(), sides, turn.limits)
+            self._prepare(max(turn.remaining, least_seconds(self.model)), turn.limits)
+            yield self._lead(next(self._orders), FIRST_PRICE, PassBudget(), sides, turn.limits)
         while not self.finished and _RUN_UP * turn.remaining > 2 * self._seconds:
             yield self._paced(min(_REACH * self._seconds, _RUN_UP * turn.remaining), sides, turn)
             yield from self._race(turn)
@@ -113,19 +110,7 @@ class Lumping(Method):
     def _prepare(self, seconds: float | None, limits: Limits) -> None:
         """BP may take that many seconds."""
         self._graph = graph = to_factor_graph(self.model)
-        found = belief_propagation(graph, max_iterations=_ROUNDS, damping=_DAMPING, time=seconds, threads=1)
-        beliefs = np.nan_to_num(np.concatenate(list(found.marginals))).clip(0, 1)
-        # Eight binary digits of a mass are enough, and compress well.
-        digits, powers = np.frexp(beliefs**_TEMPER * (MASSES_BELOW / 2))
-        self._masses = np.ldexp(np.floor(256 * digits), powers - 8).astype(np.int64).clip(1)
-
-        def orders() -> Iterator[Integers]:
-            sweeps = front_orders(graph.graph)
-            yield next(sweeps)
-            yield fill_order(graph.graph, graph.cardinalities, limits, cap=32)
-            yield from islice(sweeps, _SWEEPS - 1)
-
-        self._orders = orders()
+        self._masses, self._orders = masses_for(graph, seconds), orders_for(graph, limits)
 
     def _race(self, turn: Turn) -> Iterator[Bound]:
         """Try other orders at the leader's price. One leads if it would be narrower at the same work."""
@@ -137,7 +122,7 @@ class Lumping(Method):
         while not self.finished and clock() + 2 * seconds < stop:
             if (order := next(self._orders, None)) is None:
                 return
-            budget = PassBudget(clock() + 1.2 * seconds, clock() + 2 * seconds, price, _HIGHEST_PRICE)
+            budget = PassBudget(clock() + 1.2 * seconds, clock() + 2 * seconds, price, HIGHEST_PRICE)
             yield self._lead(order, price, budget, leader.sides, turn.limits, fresh=True)
             if self.finished or _cost(self._leader.last) < _cost(leader.last):
                 leader = self._leader
@@ -147,9 +132,9 @@ class Lumping(Method):
         assert self._leader is not None
         leader, now = self._leader, clock()
         limit = now + min(1.15 * seconds, 0.98 * turn.limits.remaining)
-        budget = PassBudget(now + min(0.97 * seconds, 0.95 * (limit - now)), limit, ceiling=_HIGHEST_PRICE)
+        budget = PassBudget(now + min(0.97 * seconds, 0.95 * (limit - now)), limit, ceiling=HIGHEST_PRICE)
         each = max(seconds / len(sides) if turn.limits.threads == 1 else seconds, 1e-6)
-        price = min(leader.last.effort.price_for(each), _HIGHEST_PRICE)
+        price = min(leader.last.effort.price_for(each), HIGHEST_PRICE)
         lenient = replace(turn.limits, deadline=turn.limits.deadline + 0.05 * seconds)
         return self._lead(leader.order, price, budget, sides, lenient)
 
@@ -173,8 +158,3 @@ class Lumping(Method):
 
 def _cost(done: LumpedPass) -> float:
     return float(done.bound.interval.width * done.work**_RETURN)
-
-
-def _least_seconds(model: Model) -> float:
-    """About what the beliefs and the cheapest pass take."""
-    return 2e-3 + 2e-5 * model.variable_count + 2e-7 * model.entry_count

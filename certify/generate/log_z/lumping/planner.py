@@ -74,6 +74,9 @@ class LumpPlanner(NamedTuple):
     spreads: Floats
     program: Words
 
+    def lengthened(self) -> "LumpPlanner":
+        return self._replace(program=np.resize(self.program, 2 * len(self.program)))
+
 
 def new_planner(store: LumpStore, cap: int, largest: int, effects: int) -> LumpPlanner:
     """`cap` is the most entries in a main table, and `largest` in any table."""
@@ -328,28 +331,37 @@ def _limit_shifts(
             chances[state] *= np.exp(control.sign * min(shift_of(words[row]), 50.0))
 
 
+@routine
+def plan_next(store: LumpStore, planner: LumpPlanner) -> bool:
+    """Plan one variable's step and obey it. False, with nothing done, if the program might be too short."""
+    plan, control, program = planner.plans[0], store.controls[0], planner.program
+    words, number = plan.length + 2 * MOST_AXES + 1, store.heads[control.step]
+    while number != NONE:
+        words, number = words + 1 + store.tables[number].shape[0], store.tables[number].next
+    if words > len(program):
+        return False
+    open_bucket(store)
+    plan.count, plan.used, plan.spread, own = 0, 0, 0.0, states_of(store, control.step)
+    for x in range(own):
+        plan.chances[x] = _chance(store, control.step, own, x)
+        plan.handicaps[x] = _USUAL_WEIGHT * np.log(plan.chances[x])
+    for k in range(control.pieces):
+        _add_effects(store, planner, store.tables[store.pieces[k]])
+    for k in range(plan.count):
+        _fill_losses(store, planner, planner.listed[k])
+    _choose_lengths(store, planner)
+    _emit_axes(store, planner)
+    gather(store, program)
+    _emit_weights(store, planner)
+    close_bucket(store, program)
+    return True
+
+
 @lean_kernel
 def advance(store: LumpStore, planner: LumpPlanner, work: int) -> bool:
     """Plan and obey, until the work done reaches `work`. True if it stops for a longer program instead."""
-    plan, control, program = planner.plans[0], store.controls[0], planner.program
-    while control.step < len(store.heads) and control.work < work:
-        words, number = plan.length + 2 * MOST_AXES + 1, store.heads[control.step]
-        while number != NONE:
-            words, number = words + 1 + store.tables[number].shape[0], store.tables[number].next
-        if words > len(program):
+    control = store.controls[0]
+    while control.step < control.steps and control.work < work:
+        if not plan_next(store, planner):
             return True
-        open_bucket(store)
-        plan.count, plan.used, plan.spread, own = 0, 0, 0.0, states_of(store, control.step)
-        for x in range(own):
-            plan.chances[x] = _chance(store, control.step, own, x)
-            plan.handicaps[x] = _USUAL_WEIGHT * np.log(plan.chances[x])
-        for k in range(control.pieces):
-            _add_effects(store, planner, store.tables[store.pieces[k]])
-        for k in range(plan.count):
-            _fill_losses(store, planner, planner.listed[k])
-        _choose_lengths(store, planner)
-        _emit_axes(store, planner)
-        gather(store, program)
-        _emit_weights(store, planner)
-        close_bucket(store, program)
     return False

@@ -12,7 +12,8 @@ from certify.check.core.witness import Proof, Witness
 from certify.check.log_z.truncation.frontier import PausedPass
 from certify.check.log_z.truncation.state import SIDES
 from certify.check.marginals.conditionals import Targets
-from certify.check.marginals.paused import Descent, Odds
+from certify.check.marginals.odds import Odds
+from certify.check.marginals.paused import Descent
 from certify.check.marginals.problem import Problem
 from certify.generate.log_z.truncation.orders import Decimation
 from certify.generate.log_z.truncation.passes import Style, planned, room_for

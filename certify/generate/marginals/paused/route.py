@@ -10,7 +10,8 @@ import numpy as np
 from certify.check.core.errors import OutOfTime
 from certify.check.core.limits import Limits, clock
 from certify.check.marginals.conditionals import MOST_DIGITS, Targets
-from certify.check.marginals.paused import Coded, Odds, shares_of
+from certify.check.marginals.odds import Odds
+from certify.check.marginals.paused import Coded, shares_of
 from certify.check.marginals.problem import Problem
 from certify.generate.log_z.truncation.method import Truncation
 from certify.generate.log_z.truncation.orders import FIRST_DECIMATION, decimation_for, is_weak_and_wide

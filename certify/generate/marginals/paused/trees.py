@@ -87,11 +87,11 @@ class Grower:
         return root, coded.with_windows(offsets_of(all_lengths), listed)
 
     def _positions(self, homes: Integers) -> Floats:
-        return _positions(self._graph.offsets, self._graph.neighbours, homes, self._local)
+        return positions_along(self._graph.offsets, self._graph.neighbours, homes, self._local)
 
 
 @kernel
-def _positions(offsets: Integers, neighbours: Integers, homes: Integers, local: Integers) -> Floats:
+def positions_along(offsets: Integers, neighbours: Integers, homes: Integers, local: Integers) -> Floats:
     """A coordinate along the longest way across these variables. Their components lie one after another."""
     members, count, slots = np.empty(len(homes), np.int64), 0, 0
     for home in homes:

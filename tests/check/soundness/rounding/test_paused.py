@@ -7,7 +7,7 @@ import numpy as np
 from certify.check.core.limits import Limits
 from certify.check.log_z.truncation import frontier
 from certify.check.log_z.truncation.state import new_machine
-from certify.check.marginals import paused
+from certify.check.marginals import odds, paused
 from certify.check.marginals.box import Box
 from solvers import FactorGraph
 from tests.check.soundness.programs import CHAIN, read_from, stages_for
@@ -21,9 +21,7 @@ def test_reading_pays_for_the_weights_and_the_conditionals(calls):
     read_from(CHAIN)
     of_weight, of_conditional = EXPONENTIAL + gamma(4), 2 * 2.0**-34 + 2 * EXPONENTIAL + gamma(2050)
     assert_covers(widenings[0].arguments[1], 2 * of_weight, 2 * of_conditional)
-    assert_covers(
-        paused._error_in_odds(0.0, 2) / (1 + 2.0**-11), 2 * of_weight, 2 * (of_conditional - 2.0**-33)
-    )
+    assert_covers(odds.error_in_odds(0.0, 4) / (1 + 2.0**-11), 2 * of_weight, 2 * (of_conditional - 2.0**-33))
 
 
 def test_the_gap_between_the_sides_covers_both_slacks(calls):

@@ -1,0 +1,1 @@
+"""Marginals from passes of truncated elimination in the variables' own states."""

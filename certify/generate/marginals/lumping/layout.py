@@ -1,0 +1,157 @@
+"""Strips across an order, and in each a tree that halves its targets in space until one is left.
+
+All the stages of one depth are laid out at once. A *key* is a stage's number within its depth, times the number
+of variables, plus a variable's place in the order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from certify.check.core.limits import Limits
+from certify.check.marginals.lumping.rule import MOST_READING, held_by
+from certify.check.marginals.problem import Problem
+from certify.generate.marginals.paused.trees import positions_along
+from certify.generate.orders.front import search_from
+from solvers.models.base import Graph
+from solvers.numerics.arrays import Flags, Integers, frozen, offsets_of, owners_of, positions_of
+
+# A strip's targets take this many times the places between a variable's first and last neighbours. Thin strips
+# hold the same variables many times over, and thick ones have deep trees.
+_THICKNESS = 1.0
+# Each strip costs some calls from Python, and the room for its bags.
+_THINNEST, _MOST_STRIPS = 64, 128
+
+
+class StripLayout(NamedTuple):
+    """All but the last are arrays of the witness. `served` counts the targets at or beneath each stage."""
+
+    strips: Integers
+    stage_offsets: Integers
+    depths: Integers
+    summed_offsets: Integers
+    summed: Integers
+    targets: Integers
+    surrounded: Flags
+    served: Integers
+
+    def only(self, strips: Flags) -> "StripLayout":
+        """The other strips lose their trees."""
+        stages = positions_of(self.stage_offsets, np.flatnonzero(strips))
+        return StripLayout(
+            *(self.strips, offsets_of(np.diff(self.stage_offsets) * strips), self.depths[stages]),
+            offsets_of(np.diff(self.summed_offsets)[stages]),
+            self.summed[positions_of(self.summed_offsets, stages)],
+            *(self.targets[stages], self.surrounded[stages], self.served[stages]),
+        )
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return dict(zip(self._fields[:-1], self, strict=False))
+
+
+def lay_out(
+    problem: Problem, order: Integers, targets: Integers, entries: float, limits: Limits
+) -> StripLayout:
+    """A variable is read from its neighbours if a table on them all has no more than that many entries."""
+    count, states, graph = len(order), problem.model.cardinalities, problem.graph.graph
+    places, bits = np.argsort(order), np.log2(states)
+    bits += np.bincount(owners_of(graph.offsets), bits[graph.neighbours], count)
+    fits = bits < np.log2(np.minimum(entries, MOST_READING / states / 2))
+    surrounded = np.append(fits, np.zeros(len(problem.pairs), np.bool_))[targets]
+    held_offsets, held = held_by(problem, targets, surrounded, limits)
+    by_place = Graph(
+        offsets_of(np.diff(graph.offsets)[order]),
+        places[graph.neighbours[positions_of(graph.offsets, order)]],
+    )
+    holders, held = owners_of(held_offsets), places[held]
+    homes = held[held_offsets[:-1]]
+    strips, stage_of = _strips(by_place, homes, holders, held, limits.threads)
+    # The targets, in such an order that those of each stage are consecutive from its `firsts`.
+    ranking, served = np.argsort(stage_of, kind="stable"), np.bincount(stage_of)
+    firsts, lengths = offsets_of(served)[:-1], strips[:, 1] - strips[:, 0]
+    strip_firsts, live_offsets = firsts, offsets_of(lengths)
+    live = np.arange(live_offsets[-1]) + np.repeat(
+        count * np.arange(len(strips)) + strips[:, 0] - live_offsets[:-1], lengths
+    )
+    levels = []
+    while len(served):
+        limits.require_time()
+        stages = owners_of(offsets_of(served))
+        slots = np.arange(len(stages)) + (firsts - offsets_of(served)[:-1])[stages]
+        rows = ranking[slots]
+        holding = (
+            np.repeat(stages, np.diff(held_offsets)[rows]) * count + held[positions_of(held_offsets, rows)]
+        )
+        kept = np.unique(holding)
+        summed = _farthest_first(by_place, live, kept)
+        levels.append(
+            (
+                firsts,
+                served,
+                np.full(len(served), len(levels)),
+                np.bincount(summed // count, minlength=len(served)),
+                summed % count,
+            )
+        )
+        along = positions_along(
+            *map(frozen, _among(by_place, kept)), np.arange(len(kept)), np.full(len(kept), -1)
+        )
+        ranking[slots] = rows[
+            np.lexsort((along[np.searchsorted(kept, stages * count + homes[rows])], stages))
+        ]
+        parents, kept_offsets = (
+            np.flatnonzero(served > 1),
+            np.searchsorted(kept, count * np.arange(len(served) + 1)),
+        )
+        halves = served[parents] // 2
+        firsts = np.column_stack([firsts[parents], firsts[parents] + halves]).ravel()
+        served, parents = np.column_stack([halves, served[parents] - halves]).ravel(), np.repeat(parents, 2)
+        live = kept[positions_of(kept_offsets, parents)] % count
+        live += count * np.repeat(np.arange(len(parents)), np.diff(kept_offsets)[parents])
+    firsts, served, depths, lengths, summed = map(np.concatenate, zip(*levels, strict=True))
+    stages = np.lexsort((depths, firsts))
+    rows, reads = ranking[firsts[stages]], served[stages] == 1
+    return StripLayout(
+        *(strips, np.searchsorted(firsts[stages], np.append(strip_firsts, len(targets))), depths[stages]),
+        *(offsets_of(lengths[stages]), summed[positions_of(offsets_of(lengths), stages)]),
+        *(np.where(reads, targets[rows], -1), reads & surrounded[rows], served[stages]),
+    )
+
+
+def _strips(
+    graph: Graph, homes: Integers, holders: Integers, held: Integers, least: int
+) -> tuple[Integers, Integers]:
+    """Each strip's start and stop, and each target's strip. There are `least` or more, if the targets allow."""
+    count, span = len(graph.offsets) - 1, int(np.ptp(homes)) + 1
+    reach = np.arange(count)
+    np.maximum.at(reach, owners_of(graph.offsets), graph.neighbours)
+    # No factor leads from before place p to `beyond[p]` or later.
+    beyond = np.append(0, np.maximum.accumulate(reach) + 1)
+    wanted = 2 * _THICKNESS * np.mean(beyond[1:] - np.arange(count))
+    number = min(max(round(span / max(wanted, _THINNEST)), least), _MOST_STRIPS)
+    _, strip_of = np.unique((homes - homes.min()) * number // span, return_inverse=True)
+    starts, stops = np.full(strip_of.max() + 1, count), np.zeros(strip_of.max() + 1, np.int64)
+    np.minimum.at(starts, strip_of[holders], held)
+    np.maximum.at(stops, strip_of[holders], held + 1)
+    starts = np.minimum.accumulate(starts[::-1])[::-1]
+    return np.column_stack([starts, np.maximum(np.maximum.accumulate(stops), beyond[starts])]), strip_of
+
+
+def _among(graph: Graph, keys: Integers) -> Graph:
+    """The graph on these rising keys that joins the neighbours within each stage."""
+    places = keys % (len(graph.offsets) - 1)
+    sources = np.repeat(np.arange(len(keys)), np.diff(graph.offsets)[places])
+    wanted = (keys - places)[sources] + graph.neighbours[positions_of(graph.offsets, places)]
+    found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    joined = keys[found] == wanted
+    return Graph(offsets_of(np.bincount(sources[joined], minlength=len(keys))), found[joined])
+
+
+def _farthest_first(graph: Graph, live: Integers, kept: Integers) -> Integers:
+    """The keys that are not kept, stage by stage. One search starts from a root that is joined to all the kept."""
+    (offsets, neighbours), sources, size = _among(graph, live), np.searchsorted(live, kept), len(live)
+    distances, rooted = np.full(size + 1, -1), np.append(neighbours, sources)
+    search_from(np.append(offsets, len(rooted)), rooted, size, distances, np.empty(size + 1, np.int64))
+    distances = np.where(distances < 0, size + 2, distances)[:size]
+    ranked = np.lexsort((-distances, live // (len(graph.offsets) - 1)))
+    return live[ranked[distances[ranked] > 1]]
