@@ -42,6 +42,7 @@ ROUTES = {
     "blanket": "route:Blanket",
     "griffiths": "griffiths:Griffiths",
     "walk-tree": "walks:Walks",
+    "lumping": "lumping.route:LumpedPasses",
     "truncation": "paused.route:PausedPasses",
     "window": "windows:WindowRoute",
     "ratio": "clamped:Ratios",

@@ -25,8 +25,11 @@ from certify.check.log_z.lumping.tables import (
     states_of,
     transfer,
 )
+from solvers.numerics import lanes
 from solvers.numerics.compiled import helper, routine
 from solvers.numerics.elementary import exp, log
+from solvers.numerics.lane_functions import lane_exp
+from solvers.numerics.lanes import LANES, larger, load, magnitude, spread
 from solvers.numerics.rounding import UNIT
 
 Words = NDArray[np.int32]
@@ -55,8 +58,13 @@ def file_table(store: LumpStore, number: int) -> None:
     """Move the first entry into the total, and list what is left under the first variable."""
     control, table = store.controls[0], store.tables[number]
     entries = store.slots[table.start : table.start + table.size]
-    first, largest = entries[0], 0.0
-    for place in range(len(entries)):
+    first, peaks, whole = entries[0], spread(0.0), len(entries) - len(entries) % LANES
+    for place in range(0, whole, LANES):
+        moved = load(entries, place) - spread(first)
+        lanes.store(entries, place, moved)
+        peaks = larger(magnitude(moved), peaks)
+    largest = lanes.largest(peaks)
+    for place in range(whole, len(entries)):
         entries[place] -= first
         largest = max(largest, abs(entries[place]))
     control.total += first
@@ -203,17 +211,26 @@ def _power_means(store: LumpStore, table: Record, result: Record, start: int, we
     """One stretch of the result. Each sum is shifted by its extreme entry, so that it is at least 1."""
     control, sign, inverse = store.controls[0], 1.0 if weight > 0 else -1.0, 1 / abs(weight)
     length, rows = min(result.size - start, MOST_STATES), table.size // result.size
-    peaks, sums = control.peaks, store.slots[result.start + start :]
-    for k in range(length):
+    peaks, sums, entries = (
+        control.row,
+        store.slots[result.start + start :],
+        store.slots[table.start + start :],
+    )
+    for block in range(0, length if length >= LANES else 0, LANES):
+        k, peak, total = min(block, length - LANES), spread(-np.inf), spread(0.0)
+        for row in range(rows):
+            peak = larger(spread(sign) * load(entries, row * result.size + k), peak)
+        for row in range(rows):
+            gap = (spread(sign) * load(entries, row * result.size + k) - peak) * spread(inverse)
+            total = total + spread(mass_of(store, control.step, rows, row)) * lane_exp(gap)
+        lanes.store(peaks, k, peak)
+        lanes.store(sums, k, total)
+    for k in range(length if length < LANES else 0):
         peaks[k] = -np.inf
-    for row in range(rows):
-        entries = store.slots[table.start + row * result.size + start :]
-        for k in range(length):
-            peaks[k] = sign * entries[k] if sign * entries[k] > peaks[k] else peaks[k]
-    for row in range(rows):
-        entries = store.slots[table.start + row * result.size + start :]
-        mass = mass_of(store, control.step, rows, row)
-        for k in range(length):
-            sums[k] += mass * exp((sign * entries[k] - peaks[k]) * inverse)
+        for row in range(rows):
+            peaks[k] = max(peaks[k], sign * entries[row * result.size + k])
+        for row in range(rows):
+            gap = (sign * entries[row * result.size + k] - peaks[k]) * inverse
+            sums[k] += mass_of(store, control.step, rows, row) * exp(gap)
     for k in range(length):
         sums[k] = sign * peaks[k] + weight * log(sums[k])

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from certify.check.core.errors import OutOfMemory, Rejected
+from solvers.numerics import lanes
 from solvers.numerics.arrays import Floats, Integers
 from solvers.numerics.compiled import helper, routine
+from solvers.numerics.lanes import LANES, gathered, load, spread
 
 MOST_AXES, MOST_ENTRIES, MOST_STATES = 24, 2**26, 1024
 # The first record is no table: it is the draft of the next one's axes, and its number ends a list.
@@ -48,7 +50,7 @@ CONTROL = np.dtype(
         *((name, "i8", MOST_AXES) for name in ("strides", "lengths", "digits")),
         ("free", "i8", MOST_ENTRIES.bit_length()),
         ("places", "u4", MOST_STATES),
-        *((name, "f8", MOST_STATES) for name in ("shares", "peaks", "shifts")),
+        *((name, "f8", MOST_STATES) for name in ("shares", "row", "shifts")),
     ],
     align=True,
 )
@@ -182,6 +184,25 @@ def _share_of(store: LumpStore, fine: Record, axis: int, lump: int) -> float:
     return mass_of(store, variable, fine.shape[axis], lump) / mass_of(store, variable, last + 1, last)
 
 
+@helper
+def _spread_out(entries: Floats, places: NDArray[np.uint32], row: Floats, count: int) -> None:
+    """No place is beyond the last one, so if that is 0 they all are."""
+    whole = count - count % LANES
+    for k in range(0, whole, LANES):
+        lanes.store(row, k, gathered(entries, places, k) if places[count - 1] else spread(entries[0]))
+    for k in range(whole, count):
+        row[k] = entries[places[k]]
+
+
+@helper
+def _add_scaled(entries: Floats, row: Floats, sign: float, count: int) -> None:
+    whole = count - count % LANES
+    for k in range(0, whole, LANES):
+        lanes.store(entries, k, load(entries, k) + spread(sign) * load(row, k))
+    for k in range(whole, count):
+        entries[k] += sign * row[k]
+
+
 @routine
 def transfer(store: LumpStore, fine: Record, coarse: Record, sign: float) -> None:
     """Add `sign` times a table to one that refines it. With a sign of 0, add the finer one's means to it.
@@ -203,14 +224,17 @@ def transfer(store: LumpStore, fine: Record, coarse: Record, sign: float) -> Non
             for k in range(run):
                 places[lump * run + k], shares[lump * run + k] = places[k] + shift, shares[k] * share
         run *= fine.shape[outer]
+    spread_from = -1
     for row in range(fine.size // run):
         start, share = coarse.start, 1.0
         for axis in range(outer):
             start += control.strides[axis] * min(control.digits[axis], control.lengths[axis] - 1)
         own, other = store.slots[fine.start + row * run :], store.slots[start:]
         if sign:
-            for k in range(run):
-                own[k] += sign * other[places[k]]
+            if start != spread_from:
+                _spread_out(other, places, control.row, run)
+            _add_scaled(own, control.row, sign, run)
+            spread_from = start
         else:
             for axis in range(outer):
                 share *= _share_of(store, fine, axis, control.digits[axis])
