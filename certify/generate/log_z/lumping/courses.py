@@ -16,7 +16,7 @@ from solvers.numerics.arrays import Integers
 
 _ROUNDS, _DAMPING = 20, 0.2
 # A mass is a belief to this power, since BP is too sure of itself, and a bound is decided at rarer states.
-_TEMPER = 0.85
+_TEMPER = 0.92
 _SWEEPS = 4
 
 

@@ -16,9 +16,9 @@ from certify.generate.orders.front import search_from
 from solvers.models.base import Graph
 from solvers.numerics.arrays import Flags, Integers, frozen, offsets_of, owners_of, positions_of
 
-# A strip's targets take this many times the places between a variable's first and last neighbours. Thin strips
+# A strip's targets take this many times the places from a variable to its last neighbour. Thin strips
 # hold the same variables many times over, and thick ones have deep trees.
-_THICKNESS = 1.0
+_THICKNESS = 3.0
 # Each strip costs some calls from Python, and the room for its bags.
 _THINNEST, _MOST_STRIPS = 64, 128
 
@@ -127,7 +127,7 @@ def _strips(
     np.maximum.at(reach, owners_of(graph.offsets), graph.neighbours)
     # No factor leads from before place p to `beyond[p]` or later.
     beyond = np.append(0, np.maximum.accumulate(reach) + 1)
-    wanted = 2 * _THICKNESS * np.mean(beyond[1:] - np.arange(count))
+    wanted = _THICKNESS * np.mean(beyond[1:] - np.arange(count))
     number = min(max(round(span / max(wanted, _THINNEST)), least), _MOST_STRIPS)
     _, strip_of = np.unique((homes - homes.min()) * number // span, return_inverse=True)
     starts, stops = np.full(strip_of.max() + 1, count), np.zeros(strip_of.max() + 1, np.int64)

@@ -23,13 +23,15 @@ _ENTRY, _READING = 3e-8, 0.2
 _READING_MEMORY, _BYTES_AN_ENTRY = 0.25, 32
 # The cheapest trees take about this many times as long as the cheapest pass.
 _TREES = 6.0
-# A trial reads about this share of the strips. The last one takes this share of the run that it is for.
-_SAMPLE, _TRIAL = 0.04, 0.025
+# A trial reads about this share of the strips. Another follows while it took under this share of the run.
+_SAMPLE, _TRIAL = 0.04, 0.02
 # Widths in log odds go about as the price to this power.
 _NARROWING = 0.42
 # A run that is expected to multiply the widths by less than this may take all the time that is left, unless
 # that would do for a run this many times longer as well.
 _WORTH_ALL, _LONGER = 0.4, 10.0
+# A run is worth making if it is this many times as long as the last.
+_GROWTH = 1.5
 
 
 class _StripTrial(NamedTuple):
@@ -86,10 +88,12 @@ class LumpedPasses(Route):
         price = max(_price_for(first, trial, ends - clock()), floor)
         ratios = np.maximum(trial.widths_at(price), 1e-300) / turn.widths[trial.targets]
         factor, least = np.exp(np.log(ratios).mean()), first.run.pass_seconds + first.trees
-        self._forecast = Forecast(1.5 * least, USUALLY if factor < 1 else SELDOM)
+        self._forecast = Forecast(_GROWTH * least, USUALLY if factor < 1 else SELDOM)
         seconds = ends - clock() if factor < _WORTH_ALL else turn.remaining
         if seconds > least:
+            began = clock()
             self._finish(layout, first, trial, seconds, floor, turn.limits)
+            self._forecast = self._forecast._replace(seconds=_GROWTH * (clock() - began))
 
     def _layout(self, targets: Integers, seconds: float, limits: Limits) -> StripLayout:
         assert self._course is not None
@@ -109,11 +113,11 @@ class LumpedPasses(Route):
         count = min(max(round(_SAMPLE * strips), turn.limits.threads), strips)
         sample = layout.only(np.isin(np.arange(strips), (np.arange(count) * strips + strips // 2) // count))
         first = trial = self._trial(layout, sample, FIRST_PRICE, turn.limits)
-        while (quick := _TRIAL * (ends - clock())) > 1.2 * trial.run.pass_seconds:
-            if trial.price <= 100 * self._price_for_width(trial, turn) or 2 * trial.seconds > 3 * quick:
+        while (quick := _TRIAL * (ends - clock())) > trial.seconds:
+            if trial.price <= 100 * self._price_for_width(trial, turn):
                 break
-            price = trial.price * max((trial.run.pass_seconds / quick / 2) ** (1 / ELASTICITY), 1e-2)
-            trial = self._trial(layout, sample, price, turn.limits)
+            price = trial.price * np.clip((trial.seconds / quick / 2) ** (1 / ELASTICITY), 0.01, 0.03)
+            trial = self._trial(layout, sample, float(price), turn.limits)
         return first, trial
 
     def _trial(self, layout: StripLayout, sample: StripLayout, price: float, limits: Limits) -> _StripTrial:
@@ -141,8 +145,8 @@ class LumpedPasses(Route):
         limits: Limits,
     ) -> None:
         assert self._course is not None
-        now, available = clock(), 0.99 * limits.remaining
-        aim, limit = min(0.98 * seconds, 0.97 * available), min(1.1 * seconds, available)
+        now, available = clock(), 0.995 * limits.remaining
+        aim, limit = min(0.99 * seconds, 0.985 * available), min(1.1 * seconds, available)
         price = max(_price_for(first, trial, aim), floor)
         passes, trees = _seconds_at(first, trial, price)
         crossed = aim * passes / (passes + trees)
@@ -160,7 +164,7 @@ class LumpedPasses(Route):
 def _seconds_at(first: _StripTrial, last: _StripTrial, price: float) -> tuple[float, float]:
     """For the passes and the trees. Most of the first trial's time counts as fixed."""
     growth = (last.price / price) ** ELASTICITY
-    pairs = (first.run.pass_seconds, last.run.pass_seconds, 0.5), (first.trees, last.trees, 0.97)
+    pairs = (first.run.pass_seconds, last.run.pass_seconds, 0.5), (first.trees, last.trees, 0.99)
     passes, trees = (
         share * least + max(latest - share * least, (1 - share) * least) * growth
         for least, latest, share in pairs

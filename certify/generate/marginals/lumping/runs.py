@@ -131,7 +131,9 @@ def run(
 
     crossing.cross(drive_pass)
     crossed, is_read = clock(), np.zeros(strips, np.bool_)
-    trees = _Steering(Pace(plan.price, len(SIGNS) * int((layout.served == 1).sum()), plan.trees, None))
+    efforts = {job: own.pace.effort() for job, own in steering.items()}
+    price = max(effort.price for effort in efforts.values())
+    trees = _Steering(Pace(price, len(SIGNS) * int((layout.served == 1).sum()), plan.trees, None))
     with suppress(OutOfTime):
         crossing.limits.map(read, np.flatnonzero(np.diff(layout.stage_offsets)).tolist())
     seconds, found, done = (crossed - began, clock() - crossed), None, layout.only(is_read)
@@ -149,7 +151,7 @@ def run(
             }
         box = crossing.box(done.targets[done.targets >= 0])
         found = Found(box.claimable(), (Proof("lumping", Witness(**choices)),))
-    return FinishedRun(found, {job: own.pace.effort() for job, own in steering.items()}, *seconds)
+    return FinishedRun(found, efforts, *seconds)
 
 
 @lean_kernel

@@ -13,6 +13,7 @@ from certify.check.marginals.conditionals import MOST_DIGITS, Targets
 from certify.check.marginals.odds import Odds
 from certify.check.marginals.paused import Coded, shares_of
 from certify.check.marginals.problem import Problem
+from certify.generate.log_z.lumping.method import Lumping
 from certify.generate.log_z.truncation.method import Truncation
 from certify.generate.log_z.truncation.orders import FIRST_DECIMATION, decimation_for, is_weak_and_wide
 from certify.generate.log_z.truncation.pace import LOWEST_PRICE, PassBudget
@@ -27,7 +28,7 @@ from certify.generate.marginals.paused.pacing import (
 )
 from certify.generate.marginals.paused.trees import Branch, Grain, Grower
 from certify.generate.marginals.route import Found, Route, stretched
-from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
+from certify.generate.scheduler.worker import SELDOM, SOMETIMES, USUALLY, Forecast, Turn
 from solvers.models import is_ising, to_ising
 from solvers.numerics.arrays import Floats, Integers
 
@@ -104,6 +105,10 @@ class PausedPasses(Route):
         self._grower: Grower | None = None
         model = problem.model
         self._promise = SELDOM if model.entry_count > _DENSE * model.variable_count else USUALLY
+        self._worth_all = _WORTH_ALL
+        if not Lumping.obstacle(model):
+            # Digits hide the couplings of many states, and `lumping` is seldom wider.
+            self._promise, self._worth_all = min(self._promise, SOMETIMES), 0.0
         self._forecast = Forecast(0.0, self._promise)
         self._sweeps, self._price, self._margin = 0, math.inf, 0.0
 
@@ -130,10 +135,10 @@ class PausedPasses(Route):
         price = max(price_for(cost, ends - clock()), floor)
         factor = np.exp(np.log(trial.widths_at(price) / turn.widths[trial.targets]).mean())
         self._forecast = Forecast(_ROOM * cost.fixed, self._promise if factor < _WORTH_A_TURN else SELDOM)
-        seconds = max(ends - clock() if factor < _WORTH_ALL else turn.remaining, _ROOM * cost.fixed)
+        seconds = max(ends - clock() if factor < self._worth_all else turn.remaining, _ROOM * cost.fixed)
         # The scheduler gives long turns only to routes that have shown something.
         is_quick = cost.fixed < max(turn.remaining, _QUICK * left)
-        if factor < _WORTH_ALL or (is_quick and (factor < _WORTH_A_TURN or not self.found)):
+        if factor < self._worth_all or (is_quick and (factor < _WORTH_A_TURN or not self.found)):
             self._finish(forest, seconds, floor, turn.limits)
 
     def _finish(self, forest: _Forest, seconds: float, floor: float, limits: Limits) -> None:
