@@ -29,6 +29,7 @@ from tests.campaign import cases, journal, shards
 from tests.campaign.judges import judge
 from tests.campaign.stopping import clocked, interrupted_at
 from tests.campaign.truth import FalseStatement, Truth
+from tests.generate.log_z.test_lumping import random_sweep
 from tests.support import reloaded
 
 RISK = 0.1
@@ -60,10 +61,13 @@ def _poor_proof(name: str, model: Model, rng: Generator, limits: Limits) -> Proo
         return climber.best.proof
     if has_zeros(model):
         # So shallow that many draws meet a zero.
-        coded = Reduction(model, "binary", limits).parts[0]
+        coded = model if name == "lumping" else Reduction(model, "binary", limits).parts[0]
         witness = Witness(depths=[rng.uniform(0, 3)])
         leaf = _poor_proof(name, Reduction(coded, "soften", limits, witness).parts[0], rng, limits)
-        return Proof("binary", Witness(), (Proof("soften", witness, (leaf,)),))
+        soft = Proof("soften", witness, (leaf,))
+        return soft if name == "lumping" else Proof("binary", Witness(), (soft,))
+    if name == "lumping":
+        return random_sweep(model, rng, limits).proof
     eliminator, style = Eliminator(model, rng, limits), Style(int(rng.integers(1, 3)), rng.random() < 0.5)
     request = Request(rng.permutation(eliminator.model.variable_count), style, 1e-5, sides=("upper",))
     return eliminator.attempt(request, limits).bound.proof
@@ -121,7 +125,7 @@ def _charged(rng: Generator) -> Iterator[None]:
 
 def _sampled(subject: str, model: Model, rng: Generator) -> Any:
     """Where no ladder applies, only annealing is left. Naming `exact` sums out the cheap variables first."""
-    chosen = rng.choice(["truncation", "quadratic", "mini-bucket"], rng.integers(1, 3)).tolist()
+    chosen = rng.choice(["truncation", "quadratic", "mini-bucket", "lumping"], rng.integers(1, 3)).tolist()
     ladders = {name: _poor(name) for name in chosen}
     if rng.random() < 0.2:
         ladders["exact"] = lambda *_: []

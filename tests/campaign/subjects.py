@@ -45,6 +45,7 @@ from tests.generate.log_z.planar.drawings import random_witness
 from tests.generate.log_z.test_lumping import random_sweep
 from tests.generate.marginals import dense_proofs, paused_proofs, test_spin_laws
 from tests.generate.marginals import test_marginals_battery as random_proofs
+from tests.generate.marginals.test_lumped_passes import lumped
 from tests.generate.marginals.test_softened_marginals import softened_proof
 
 _ISING_ONLY = (
@@ -368,6 +369,9 @@ SUBJECTS = {
     "marginal-rule/griffiths": Subject(partial(_marginal_rule, test_spin_laws.griffiths), cases.SPINS),
     "marginal-rule/paused": Subject(
         partial(_marginal_rule, paused_proofs.paused), (*cases.SPINS, cases.tables)
+    ),
+    "marginal-rule/lumping": Subject(
+        partial(_marginal_rule, lumped), (cases.tables, cases.glass, cases.extreme_spins)
     ),
     "mean-field-optimum": Subject(partial(_timed, certify.mean_field_optimum, tick=2e-3), cases.ALL[:-1]),
     **{

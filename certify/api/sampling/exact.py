@@ -146,7 +146,8 @@ def sample(
         seed: the same seed gives the same samples on any number of threads, unless the time cuts short the
             search for a proposal.
         memory: working memory, the samples included, in bytes or as in "500M"; 4G by default.
-        methods: draw only from these of "exact", "counting", "truncation", "quadratic" and "mini-bucket".
+        methods: draw only from these of "exact", "counting", "lumping", "truncation", "quadratic" and
+            "mini-bucket".
 
     Raises:
         TooFewAccepted: the samples would take longer than `time`. It is a `LimitReached`, and has the

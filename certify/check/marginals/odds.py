@@ -1,8 +1,8 @@
 """The odds of an outcome, from its conditionals and from bounds on the weights of what they are given.
 
 Let L(y) ≤ w(y) ≤ U(y) for the states y of some *held* variables, let f(y) be the probability of an outcome
-given y, and g(y) = 1 − f(y). The odds of the outcome are Σwf / Σwg. They are at most λ if Σ w·(f − λg) ≤ 0 for
-the worst w, which is U where f > λg and L elsewhere.
+given y, and g(y) = 1 − f(y). The odds of the outcome are Σwf / Σwg. They are at most λ if Σ w·(f − λg) ≤ 0
+for the worst w, which is U where f > λg and L elsewhere.
 
 If the target itself is held, f is 0 or 1, and this is U(outcome) / L(other outcomes). Holding only variables
 around it draws f towards its mean, and the interval narrows in proportion: errors that the target can hardly

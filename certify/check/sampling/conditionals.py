@@ -15,7 +15,7 @@ from certify.check.sampling.draws import (
     multiply_chance,
     rounded_chance,
 )
-from certify.check.sampling.lookups import Lookups, Places, add_entries, locate_entries
+from certify.check.sampling.lookups import Lookups, Places, add_entries, locate_entries, locate_lumps
 from solvers.models import FactorGraph
 from solvers.numerics.arrays import Floats, Integers, frozen, owners_of
 from solvers.numerics.compiled import lean_kernel, routine
@@ -40,23 +40,28 @@ class _Room(NamedTuple):
 
 
 class Conditionals:
-    """Row r gives the variable `owners[r]` weights: the product of the factors k that have `rows[k]` = r.
+    """Row r gives the `counts[r]` states of the variable `owners[r]` weights: the product of its tables.
 
     Attributes:
         errors: for each row, a bound on the log of the factor by which a computed chance is off.
     """
 
-    def __init__(self, graph: FactorGraph, factors: Integers, rows: Integers, owners: Integers) -> None:
-        self.owners, self.counts = frozen(owners.copy()), frozen(graph.cardinalities[owners])
+    def __init__(self, lookups: Lookups, owners: Integers, counts: Integers, sizes: Floats) -> None:
+        """`sizes` adds up, for each row, the largest finite size of an entry in each table."""
+        self.lookups, self.owners, self.counts = lookups, frozen(owners.copy()), frozen(counts)
         self._most_states = int(self.counts.max(initial=1))
         if self._most_states > MOST_STATES:
             raise OutOfMemory(f"a variable with more than {MOST_STATES:,} states cannot be drawn")
-        self.lookups = Lookups.of(graph, factors, rows, owners)
         members = np.diff(self.lookups.offsets)
-        sizes = np.bincount(rows, graph.magnitudes[factors], len(owners))
         self.errors = 2 * (gamma(members + 2) * sizes + FUNCTION_ERROR + gamma(self.counts + 2))
         self.seconds = _A_STATE * float(self.counts.sum()) + self.lookups.seconds(members @ self.counts)
         self.size = bytes_of(self.lookups)
+
+    @classmethod
+    def of(cls, graph: FactorGraph, factors: Integers, rows: Integers, owners: Integers) -> "Conditionals":
+        """Row r has the factors k with `rows[k]` = r."""
+        sizes = np.bincount(rows, graph.magnitudes[factors], len(owners))
+        return cls(Lookups.of(graph, factors, rows, owners), owners, graph.cardinalities[owners], sizes)
 
     @classmethod
     def of_buckets(cls, graph: FactorGraph, order: Integers) -> "Conditionals":
@@ -66,12 +71,12 @@ class Conditionals:
         firsts = np.full(graph.factor_count, len(order))
         np.minimum.at(firsts, owners_of(graph.scope_offsets), steps[graph.scope_variables])
         factors = np.flatnonzero(firsts < len(order))
-        return cls(graph, factors, firsts[factors], order)
+        return cls.of(graph, factors, firsts[factors], order)
 
     @classmethod
     def of_blankets(cls, graph: FactorGraph) -> "Conditionals":
         """Each variable given all the others."""
-        return cls(
+        return cls.of(
             graph, owners_of(graph.scope_offsets), graph.scope_variables, np.arange(graph.variable_count)
         )
 
@@ -111,9 +116,13 @@ def _weigh_states(lookups: Lookups, row: int, count: int, states: States, room: 
         for draw in range(len(places)):
             logs[draw] = 0.0
     for table in range(lookups.offsets[row], lookups.offsets[row + 1]):
-        locate_entries(lookups, table, states, places)
+        if len(lookups.own_tops):
+            locate_lumps(lookups, table, states, places)
+        else:
+            locate_entries(lookups, table, states, places)
+        top = lookups.own_tops[table] if len(lookups.own_tops) else count
         for state in range(count):
-            start = lookups.starts[table] + state * lookups.own_strides[table]
+            start = lookups.starts[table] + min(state, top) * lookups.own_strides[table]
             add_entries(lookups.values, start, places, weights[state])
     for draw in range(len(places)):
         peaks[draw], totals[draw], likeliest[draw] = -np.inf, TINY, 0.0

@@ -133,7 +133,7 @@ def barren(model: Model, witness: Witness, limits: Limits) -> Lift:
         errors.append(4 * logs.size * (2 * FUNCTION_ERROR + gamma(2) * size))
     arities, variables = np.array([len(scope) for scope in scopes[1:]], np.int64), np.concatenate(scopes)
     every = with_factors(graph, arities, variables.astype(np.int64), np.concatenate(tables))
-    conditionals = Conditionals(every, factors, np.arange(len(order)), order)
+    conditionals = Conditionals.of(every, factors, np.arange(len(order)), order)
 
     def apply(parts: list[States], rng: np.random.Generator, count: int) -> States:
         states = blank_states(graph.cardinalities, count)

@@ -17,13 +17,15 @@ Places = NDArray[np.uint32]
 # cache.
 _A_VARIABLE, _AN_ENTRY, _A_MISS = 1e-10, 8e-10, 4e-9
 _CACHED_ENTRIES = 2**13
+_NO_TOPS = frozen(np.zeros(0, np.int64))
 
 
 class Lookups(NamedTuple):
     """Row r reads the tables `offsets[r]:offsets[r + 1]`.
 
     Table t starts at `values[starts[t]]`. The state of the row's own variable moves `own_strides[t]` in it,
-    and segment t of `variables` and `strides` says how the others' states do.
+    and segment t of `variables` and `strides` says how the others' states do. If there are `own_tops` and
+    `tops`, they go with those two, and a state above its top counts as the top.
     """
 
     offsets: Integers
@@ -33,6 +35,8 @@ class Lookups(NamedTuple):
     variables: Integers
     strides: Integers
     values: Floats
+    own_tops: Integers = _NO_TOPS
+    tops: Integers = _NO_TOPS
 
     @classmethod
     def of(cls, graph: FactorGraph, factors: Integers, rows: Integers, owners: Integers) -> "Lookups":
@@ -75,6 +79,21 @@ def locate_entries(lookups: Lookups, table: int, states: States, places: Places)
         for draw in range(len(places)):
             places[draw] += a[draw] * p
         slot += 1
+
+
+@helper
+def locate_lumps(lookups: Lookups, table: int, states: States, places: Places) -> None:
+    """The same, where there are tops."""
+    for draw in range(len(places)):
+        places[draw] = 0
+    for slot in range(lookups.scope_offsets[table], lookups.scope_offsets[table + 1]):
+        row, top, stride = (
+            states[lookups.variables[slot]],
+            lookups.tops[slot],
+            np.uint32(lookups.strides[slot]),
+        )
+        for draw in range(len(places)):
+            places[draw] += np.uint32(min(row[draw], top)) * stride
 
 
 @helper

@@ -28,6 +28,7 @@ from solvers.numerics.rounding import FUNCTION_ERROR, UNIT, sum_up, total_error
 PROPOSALS = {
     "mini-bucket": "leaves:mini_bucket",
     "counting": "logic:counting",
+    "lumping": "lumping:proposal",
     "quadratic": "leaves:quadratic",
     "truncation": "truncation:proposal",
 }

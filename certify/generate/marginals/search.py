@@ -47,7 +47,7 @@ ROUTES = {
     "window": "windows:WindowRoute",
     "ratio": "clamped:Ratios",
 }
-_WITH_ZEROS = ROUTES | {"truncation": "softened:SoftenedPasses"}
+_WITH_ZEROS = ROUTES | {"lumping": "softened:SoftenedLumps", "truncation": "softened:SoftenedPasses"}
 # Up to this many table entries, `exact` has a short turn on the whole before any other route is loaded.
 _FEW_ENTRIES, _ENTRIES_A_SPIN, _OPENING_SECONDS = 20_000, 24, 0.012
 # Below this width only rounding is left to gain.

@@ -1,4 +1,6 @@
-"""Paused passes on a model with zeros: bound how far a soft model is from it, and then work on that one."""
+"""Passes on a model with zeros: bound how far a soft model is from it, and then work on that one."""
+
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,8 +10,11 @@ from certify.check.core.witness import Proof, Witness
 from certify.check.log_z.zeros import Softening
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import RULES
+from certify.generate.log_z.lumping.method import Lumping
+from certify.generate.log_z.method import Method
 from certify.generate.log_z.softened import FIRST_GAIN, ShallowSearch, SoftModel, is_repairable, run_on
 from certify.generate.log_z.truncation.method import Truncation
+from certify.generate.marginals.lumping.route import LumpedPasses
 from certify.generate.marginals.paused.route import PausedPasses
 from certify.generate.marginals.route import Found, Route
 from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
@@ -24,12 +29,15 @@ _MOST_DISTANCE = 0.2
 
 class SoftenedPasses(Route):
     name = PausedPasses.name
+    # What bounds the soft models' log Z, and then the marginals of one.
+    method: ClassVar[type[Method]] = Truncation
+    route: ClassVar[type[Route]] = PausedPasses
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
-        self._inner: PausedPasses | None = None
+        self._inner: Route | None = None
         self._promise = USUALLY if is_repairable(problem.model) else SELDOM
-        self._least = Truncation(problem.model, rng).forecast(Limits()).seconds
+        self._least = self.method(problem.model, rng).forecast(Limits()).seconds
 
     def forecast(self, limits: Limits) -> Forecast:
         if self._inner is None:
@@ -51,17 +59,17 @@ class SoftenedPasses(Route):
                 self.found = Found(box.claimable(), (proof,))
         self.finished = inner is None or inner.finished
 
-    def _soften(self, limits: Limits) -> PausedPasses | None:
+    def _soften(self, limits: Limits) -> Route | None:
         """None if no soft model is proved to be near."""
         model, seconds = self.problem.model, self._seconds_a_bound(limits)
 
         def bounded(depth: float) -> SoftModel:
             soft = SoftModel(model, depth, limits)
-            run_on(soft, Truncation(soft.model, self.rng), Turn(clock() + seconds, limits))
+            run_on(soft, self.method(soft.model, self.rng), Turn(clock() + seconds, limits))
             return soft
 
-        shallow = ShallowSearch(model, Truncation, self.rng, limits)
-        if Truncation.obstacle(shallow.best.model):
+        shallow = ShallowSearch(model, self.method, self.rng, limits)
+        if self.method.obstacle(shallow.best.model):
             return None
         shallow.improve(2 * seconds, limits)
         deep = bounded(shallow.best.depth + FIRST_GAIN)
@@ -76,4 +84,12 @@ class SoftenedPasses(Route):
             return None
         self._node = Node(RULES, self.problem, "soften", limits, Witness(depths=depths, distance=distance))
         self._sums = share, Proof("soft-sums", Witness(), tuple(bound.proof for bound in sums))
-        return PausedPasses(Problem(softening.model(0), self.problem.pairs), self.rng)
+        return self.route(Problem(softening.model(0), self.problem.pairs), self.rng)
+
+
+class SoftenedLumps(SoftenedPasses):
+    name, method, route = LumpedPasses.name, Lumping, LumpedPasses
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        super().__init__(problem, rng)
+        self.finished = bool(problem.model.cardinalities.max(initial=0) <= 2)

@@ -23,9 +23,11 @@ from solvers.numerics.clock import start_up
 from solvers.numerics.compiled import blas_threads
 
 # A number forecasts the seconds up to the next proof, with the building of its proposal. A ladder of
-# `ADJUSTABLE` may then be sent a stride below 1, for a rung that is only that share of the way up.
+# `PRICED` may then be sent a stride below 1, for a rung that is only that share of the way up.
 Ladder = Generator[float | Proof, float | None, None]
-# A rung of truncation has this much lower a price than the one before, and takes at least this much longer.
+Ladders = Callable[[Model, np.random.Generator, Limits], list[Ladder]]
+# A rung of truncation or lumping has this much lower a price than the one before, and takes at least this
+# much longer.
 _CHEAPENING, _GROWTH = 6.0, 1.7
 # Of the Gibbs chains that guide truncation.
 _SWEEPS = 40
@@ -107,7 +109,7 @@ def quadratic(model: Model, rng: np.random.Generator, limits: Limits) -> list[La
 def truncation(model: Model, rng: np.random.Generator, limits: Limits) -> list[Ladder]:
     """Ladders for two orders, with and without skimming. Each lowers the price of a table's entry."""
     if has_zeros(model):
-        return _softened_truncation(model, rng, limits)
+        return _softened(truncation, model, rng, limits, in_digits=True)
     with start_up():
         from certify.generate.log_z.truncation.orders import Candidates, is_weak_and_wide
         from certify.generate.log_z.truncation.pace import LOWEST_PRICE
@@ -137,9 +139,34 @@ def truncation(model: Model, rng: np.random.Generator, limits: Limits) -> list[L
     return [ladder(1), ladder(4, contrary=True), ladder(8, rival=True)]
 
 
-def _softened_truncation(model: Model, rng: np.random.Generator, limits: Limits) -> list[Ladder]:
+def lumping(model: Model, rng: np.random.Generator, limits: Limits) -> list[Ladder]:
+    """Ladders for a front order and for min-fill. Each lowers the price of a table's entry."""
+    if has_zeros(model):
+        return _softened(lumping, model, rng, limits, in_digits=False)
+    with start_up():
+        from certify.generate.log_z.lumping.courses import Course, masses_for, orders_for
+        from certify.generate.log_z.lumping.passes import FIRST_PRICE, least_seconds, sweep
+        from certify.generate.log_z.truncation.pace import LOWEST_PRICE
+
+    graph = to_factor_graph(model)
+    masses, orders = cache(lambda: masses_for(graph, None)), orders_for(graph, limits)
+
+    def ladder(delay: float) -> Ladder:
+        yield delay * (seconds := least_seconds(graph))
+        course, price = Course(next(orders), masses()), FIRST_PRICE
+        while price > LOWEST_PRICE:
+            yield sweep(graph, course, price, limits, sides=("upper",)).bound.proof
+            seconds *= _GROWTH
+            price /= _CHEAPENING ** ((yield seconds) or 1.0)
+
+    return [ladder(1), ladder(4)]
+
+
+def _softened(
+    ladders: Ladders, model: Model, rng: np.random.Generator, limits: Limits, *, in_digits: bool
+) -> list[Ladder]:
     """A draw that meets a zero is lost, so the zeros lie deep enough for that to be rare."""
-    coding = Reduction(model, "binary", limits) if np.any(model.cardinalities != 2) else None
+    coding = Reduction(model, "binary", limits) if in_digits and np.any(model.cardinalities != 2) else None
     depth = first_depth(model) + _DEEPER
     softening = Reduction(coding.parts[0] if coding else model, "soften", limits, Witness(depths=[depth]))
 
@@ -153,7 +180,7 @@ def _softened_truncation(model: Model, rng: np.random.Generator, limits: Limits)
                     rung = (coding.conclude([bound]) if coding else bound).proof
                 stride = yield rung
 
-    return list(map(ladder, truncation(softening.parts[0], rng, limits)))
+    return list(map(ladder, ladders(softening.parts[0], rng, limits)))
 
 
 def mini_bucket(model: Model, rng: np.random.Generator, limits: Limits) -> list[Ladder]:
@@ -180,11 +207,13 @@ def mini_bucket(model: Model, rng: np.random.Generator, limits: Limits) -> list[
     return [ladder()]
 
 
-ADJUSTABLE = ("truncation",)
+# These go by a price, and need their zeros softened.
+PRICED = "truncation", "lumping"
 # By the names of `certify.generate.log_z.method`, whose obstacles hold here too.
-LADDERS: dict[str, Callable[[Model, np.random.Generator, Limits], list[Ladder]]] = {
+LADDERS: dict[str, Ladders] = {
     "exact": exact,
     "counting": counting,
+    "lumping": lumping,
     "truncation": truncation,
     "quadratic": quadratic,
     "mini-bucket": mini_bucket,

@@ -20,7 +20,7 @@ from certify.check.log_z.statement import RULES, Bound
 from certify.check.sampling.sampler import BuiltSources, Sampler
 from certify.generate.log_z.method import method_named
 from certify.generate.log_z.softened import SoftModel, has_zeros
-from certify.generate.sampling.ladders import ADJUSTABLE, LADDERS, Ladder, unsplit
+from certify.generate.sampling.ladders import LADDERS, PRICED, Ladder, unsplit
 from certify.generate.simplify import simplify
 from solvers.models import Model
 from solvers.numerics.arrays import Floats
@@ -94,7 +94,7 @@ class _PartSearch:
         """Climb until that no longer pays, or until `ends` if there is a proposal by then."""
         runners = []
         for method, rng in zip(methods, self.rng.spawn(len(methods)), strict=True):
-            softens = method == "truncation" and has_zeros(self.model)
+            softens = method in PRICED and has_zeros(self.model)
             seen = SoftModel(self.model, 1.0, self.limits).model if softens else self.model
             if obstacle := method_named(method).obstacle(seen):
                 self.reasons.append(f"{method} does not apply: {obstacle}")
@@ -120,7 +120,7 @@ class _PartSearch:
         if self.best is None or share >= 1:
             return 1.0
         stride = 1 + math.log(max(share, 1e-9), _RUNG_GROWTH)
-        return stride if runner.best and runner.method in ADJUSTABLE and stride > _SHORTEST_STRIDE else 0.0
+        return stride if runner.best and runner.method in PRICED and stride > _SHORTEST_STRIDE else 0.0
 
     def _climb(self, runner: _Runner, stride: float) -> bool:
         """Take the next rung, or only its forecast. False if the ladder has no more."""

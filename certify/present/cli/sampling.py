@@ -32,7 +32,8 @@ def sample_command(
     method: Annotated[
         list[str] | None,
         Option(
-            metavar="NAME", help="Only exact, counting, truncation, quadratic or mini-bucket; repeatable."
+            metavar="NAME",
+            help="Only exact, counting, lumping, truncation, quadratic or mini-bucket; repeatable.",
         ),
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same samples.")] = 0,

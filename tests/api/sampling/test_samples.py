@@ -58,6 +58,7 @@ def test_default_samples_follow_the_model(family):
     [
         *(("truncation", name) for name in ("glass", "warm", "binary_triples", "many_states")),
         *(("mini-bucket", name) for name in ("glass", "many_states", "holes", "colouring")),
+        ("lumping", "many_states"),
         ("quadratic", "glass"),
     ],
 )

@@ -9,7 +9,8 @@ import certify
 from certify.api.log_z.run import certificate_for
 from certify.check.core.limits import Limits
 from certify.check.log_z.statement import prove, replay
-from certify.generate.log_z.lumping.passes import Course, sweep
+from certify.generate.log_z.lumping.courses import Course
+from certify.generate.log_z.lumping.passes import sweep
 from certify.reference import checker as reference
 from solvers import FactorGraph, families
 from solvers.models import to_factor_graph
@@ -20,11 +21,16 @@ PAIR = FactorGraph([3, 3], [((0, 1), np.arange(1, 10))])
 HALF = 2**29
 
 
-def random_sweep(model, rng):
-    graph = to_factor_graph(model)
+def random_course(graph, rng):
     masses = (2 ** rng.uniform(0, rng.choice([1, 4, 30.9]), graph.state_offsets[-1])).astype(np.int64)
-    course = Course(rng.permutation(graph.variable_count), masses)
-    return sweep(graph, course, 10 ** rng.uniform(-6, 0), Limits(threads=1)).bound
+    return Course(rng.permutation(graph.variable_count), masses)
+
+
+def random_sweep(model, rng, limits=None):
+    graph = to_factor_graph(model)
+    return sweep(
+        graph, random_course(graph, rng), 10 ** rng.uniform(-6, 0), limits or Limits(threads=1)
+    ).bound
 
 
 def on_pair(model=PAIR, **programs):

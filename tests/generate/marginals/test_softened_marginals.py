@@ -64,13 +64,13 @@ def test_paused_passes_are_narrow_on_hard_squares():
     certify.verify(model, found.certificate)
 
 
-@pytest.mark.parametrize("states", [2, 3])
-def test_samples_meet_no_zero_and_have_the_right_marginals(states):
+@pytest.mark.parametrize(("states", "method"), [(2, "truncation"), (3, "truncation"), (3, "lumping")])
+def test_samples_meet_no_zero_and_have_the_right_marginals(states, method):
     table = 1.0 + np.eye(states)
     table[-1, -1] = 0
     grid = families.lattice((4, 4))
     model = FactorGraph([states] * 16, [(edge, table) for edge in zip(grid.i, grid.j, strict=True)])
-    drawn = certify.sample(model, 20_000, methods="truncation", time=600).states == states - 1
+    drawn = certify.sample(model, 20_000, methods=method, time=600).states == states - 1
     assert not np.any(drawn[:, grid.i] & drawn[:, grid.j])
     truth = np.array(list(certify.marginals(model, methods="exact", time=600).lower))[:, -1]
     assert drawn.mean(axis=0) == pytest.approx(truth, abs=0.015)

@@ -149,6 +149,23 @@ def release(store: LumpStore, number: int) -> None:
 
 
 @helper
+def copy_entries(source: Floats, target: Floats, count: int) -> None:
+    for k in range(count):
+        target[k] = source[k]
+
+
+@routine
+def copy_table(store: LumpStore, number: int, copy: Record, values: Floats, start: int) -> int:
+    """Copy a table out of the store, with its entries at that start. Return where they end."""
+    table = store.tables[number]
+    copy.start, copy.size, copy.width, copy.largest = start, table.size, table.width, table.largest
+    for axis in range(table.width):
+        copy.scope[axis], copy.shape[axis] = table.scope[axis], table.shape[axis]
+    copy_entries(store.slots[table.start :], values[start:], table.size)
+    return start + table.size
+
+
+@helper
 def length_in(table: Record, variable: int) -> int:
     for axis in range(table.width):
         if table.scope[axis] == variable:

@@ -9,6 +9,7 @@ import math
 
 from certify.check.log_z.truncation.tables import Record, Store, charge, length_of
 from solvers.numerics.compiled import helper, routine
+from solvers.numerics.lane_functions import lane_polynomial
 from solvers.numerics.lanes import (
     LANES,
     Lanes,
@@ -31,22 +32,12 @@ _ROUNDER = 1.5 * 2.0**52
 
 
 @helper
-def _series(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    """A polynomial of ten coefficients, highest first, as two chains that the processor can overlap."""
-    square, odd, even = x * x, spread(coefficients[0]), spread(coefficients[1])
-    for k in range(2, 10, 2):
-        odd = multiply_add(odd, square, spread(coefficients[k]))
-        even = multiply_add(even, square, spread(coefficients[k + 1]))
-    return multiply_add(odd, x, even)
-
-
-@helper
 def _exp(x: Lanes) -> Lanes:
     """e^x for x ≤ 0. Below −40 it stays at e^−40."""
     x = larger(x, spread(-40.0))
     shifted = multiply_add(x, spread(1 / _LOG2), spread(_ROUNDER))
     rest = multiply_add(shifted - spread(_ROUNDER), spread(-_LOG2), x)
-    return times_power_of_two(_series(_EXP_SERIES, rest), shifted)
+    return times_power_of_two(lane_polynomial(_EXP_SERIES, rest), shifted)
 
 
 @helper
@@ -54,7 +45,7 @@ def _softplus(x: Lanes) -> Lanes:
     """log(1 + e^x) for x ≤ 0, as 2·atanh(e^x / (2 + e^x))."""
     power = _exp(x)
     ratio = power / (power + spread(2.0))
-    return ratio * _series(_ATANH_SERIES, ratio * ratio)
+    return ratio * lane_polynomial(_ATANH_SERIES, ratio * ratio)
 
 
 @routine

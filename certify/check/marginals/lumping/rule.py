@@ -239,7 +239,8 @@ class Crossing:
 def _read_surrounded(below: Floats, above: Floats, rows: Integers, room: Floats, odds: Floats) -> int:
     """Each row has the span of a target's entries, and that of its outcomes. Return how many were done.
 
-    No step has touched a factor of the target, so each column of `above` is its conditional, up to a constant.
+    No step has touched a factor of the target, so each column of `above` is its conditional, up to a
+    constant.
     """
     work = 0
     for done in range(len(rows)):

@@ -20,17 +20,20 @@ from certify.check.log_z.lumping.steps import Words, file_table, sum_next
 from certify.check.log_z.lumping.tables import (
     DRAFT,
     NONE,
+    TABLE,
     LumpStore,
     Record,
     add_axis,
     allocate,
+    copy_entries,
+    copy_table,
     new_draft,
     new_store,
     release,
     states_of,
     transfer,
 )
-from solvers.numerics.arrays import Floats, Integers, offsets_of
+from solvers.numerics.arrays import Floats, Integers
 from solvers.numerics.compiled import helper, lean_kernel, routine
 from solvers.numerics.elementary import log
 from solvers.numerics.rounding import UNIT
@@ -60,7 +63,7 @@ class Bag(NamedTuple):
 
 
 class StageTree(NamedTuple):
-    """Stages, each before its children. One that holds variables tabulates them, in that order, at its end."""
+    """Stages, each before its children. One that holds variables ends with a table on them."""
 
     depths: Integers
     order_offsets: Integers
@@ -136,27 +139,18 @@ class TreeWalk:
 
 def packed(store: LumpStore, numbers: Integers, limits: Limits) -> Bag:
     """A copy of these tables."""
-    tables = store.tables[numbers]
-    starts = offsets_of(tables["size"])
-    limits.require_memory(tables.nbytes + 8 * starts[-1])
-    values = np.empty(starts[-1])
-    _pack(store.slots, tables, values)
-    tables["start"] = starts[:-1]
-    return Bag(tables, values)
-
-
-@helper
-def _copy_entries(source: Floats, target: Floats, count: int) -> None:
-    for k in range(count):
-        target[k] = source[k]
+    entries = int(store.tables["size"][numbers].sum())
+    limits.require_memory(TABLE.itemsize * len(numbers) + 8 * entries)
+    bag = Bag(np.empty(len(numbers), TABLE), np.empty(entries))
+    _pack(store, numbers, bag.tables, bag.values)
+    return bag
 
 
 @lean_kernel
-def _pack(slots: Floats, tables: NDArray[Any], values: Floats) -> None:
-    filled = 0
-    for table in tables:
-        _copy_entries(slots[table.start :], values[filled:], table.size)
-        filled += table.size
+def _pack(store: LumpStore, numbers: Integers, tables: NDArray[Any], values: Floats) -> None:
+    filled = np.int64(0)
+    for k in range(len(numbers)):
+        filled = copy_table(store, numbers[k], tables[k], values, filled)
 
 
 @lean_kernel
@@ -166,7 +160,7 @@ def _unpack(store: LumpStore, trail: Trail, tables: NDArray[Any], values: Floats
         for axis in range(table.width):
             add_axis(draft, table.scope[axis], table.shape[axis])
         number = allocate(store)
-        _copy_entries(values[table.start :], store.slots[store.tables[number].start :], table.size)
+        copy_entries(values[table.start :], store.slots[store.tables[number].start :], table.size)
         store.tables[number].largest = table.largest
         _list(trail, trail.levels[0], number)
 

@@ -34,7 +34,7 @@ class LumpRoom(NamedTuple):
 
     @classmethod
     def of(cls, model: FactorGraph, taken: int, cap: int, limits: Limits, copies: int = 1) -> "LumpRoom":
-        """For that many copies of the factors, and main tables of at most `cap` entries. `taken` is in use."""
+        """For `copies` of the factors and main tables of `cap` entries, with `taken` bytes in use."""
         count, states, memory = model.variable_count, int(model.cardinalities.max()), limits.memory
         tables = copies * (model.factor_count + _TABLES_A_VARIABLE * count) + _SPARE_TABLES
         # The planner takes a quarter of the memory, and has a word and a weight for each table.

@@ -1,7 +1,7 @@
 """Strips across an order, and in each a tree that halves its targets in space until one is left.
 
-All the stages of one depth are laid out at once. A *key* is a stage's number within its depth, times the number
-of variables, plus a variable's place in the order.
+All the stages of one depth are laid out at once. A *key* is a stage's number within its depth, times the
+number of variables, plus a variable's place in the order.
 """
 
 from typing import NamedTuple
@@ -121,7 +121,7 @@ def lay_out(
 def _strips(
     graph: Graph, homes: Integers, holders: Integers, held: Integers, least: int
 ) -> tuple[Integers, Integers]:
-    """Each strip's start and stop, and each target's strip. There are `least` or more, if the targets allow."""
+    """Each strip's start and stop, and each target's strip. If they can, there are `least` or more."""
     count, span = len(graph.offsets) - 1, int(np.ptp(homes)) + 1
     reach = np.arange(count)
     np.maximum.at(reach, owners_of(graph.offsets), graph.neighbours)
@@ -148,7 +148,7 @@ def _among(graph: Graph, keys: Integers) -> Graph:
 
 
 def _farthest_first(graph: Graph, live: Integers, kept: Integers) -> Integers:
-    """The keys that are not kept, stage by stage. One search starts from a root that is joined to all the kept."""
+    """The keys that are not kept, stage by stage. The search's root is joined to all the kept."""
     (offsets, neighbours), sources, size = _among(graph, live), np.searchsorted(live, kept), len(live)
     distances, rooted = np.full(size + 1, -1), np.append(neighbours, sources)
     search_from(np.append(offsets, len(rooted)), rooted, size, distances, np.empty(size + 1, np.int64))

@@ -32,10 +32,12 @@ _NARROWING = 0.42
 _WORTH_ALL, _LONGER = 0.4, 10.0
 # A run is worth making if it is this many times as long as the last.
 _GROWTH = 1.5
+# The cheapest run may outlast its turn if it takes no more than this share of the time left.
+_QUICK = 0.1
 
 
 class _StripTrial(NamedTuple):
-    """A run at a steady price. `trees` is the forecast for all strips, and the rest is of those that it read."""
+    """A run at a steady price. `trees` forecasts the seconds for all strips; the rest is of those read."""
 
     price: float
     run: FinishedRun
@@ -85,14 +87,14 @@ class LumpedPasses(Route):
         layout = self._layout(turn.targets, longest, turn.limits)
         first, trial = self._tried(layout, ends, turn)
         floor = min(self._price_for_width(trial, turn), trial.price)
-        price = max(_price_for(first, trial, ends - clock()), floor)
+        price = max(_price_for(first, trial, left), floor)
         ratios = np.maximum(trial.widths_at(price), 1e-300) / turn.widths[trial.targets]
         factor, least = np.exp(np.log(ratios).mean()), first.run.pass_seconds + first.trees
         self._forecast = Forecast(_GROWTH * least, USUALLY if factor < 1 else SELDOM)
         seconds = ends - clock() if factor < _WORTH_ALL else turn.remaining
-        if seconds > least:
+        if least < max(seconds, _QUICK * left):
             began = clock()
-            self._finish(layout, first, trial, seconds, floor, turn.limits)
+            self._finish(layout, first, trial, max(seconds, _GROWTH * least), floor, turn.limits)
             self._forecast = self._forecast._replace(seconds=_GROWTH * (clock() - began))
 
     def _layout(self, targets: Integers, seconds: float, limits: Limits) -> StripLayout:

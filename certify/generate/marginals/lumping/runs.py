@@ -40,7 +40,7 @@ Efforts = dict[tuple[int, str], Effort]
 
 
 class RunPlan(NamedTuple):
-    """The prices to start from, and when the passes and the trees are to end. `efforts` are an earlier run's."""
+    """The price to start from, when the passes and the trees are to end, and an earlier run's efforts."""
 
     price: float
     passes: PassBudget = PassBudget()
@@ -69,7 +69,7 @@ class _Steering:
 def run(
     problem: Problem, course: Course, layout: StripLayout, total: int, plan: RunPlan, limits: Limits
 ) -> FinishedRun:
-    """`total` counts the targets, with those of strips that have lost their trees. A strip that ends late is lost."""
+    """`total` counts the targets, even of strips that have no tree. A strip that ends late is lost."""
     began, count, strips = clock(), len(course.order), len(layout.strips)
     each = replace(limits, memory=limits.memory // (_SHARES_A_THREAD * limits.threads))
     room = LumpRoom.of(problem.graph, 0, LARGEST_TABLE, each, _COPIES)
