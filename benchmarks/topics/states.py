@@ -23,6 +23,7 @@ def warm_up() -> None:
     for model in families.hard_core((30, 30), 2), families.potts((16, 16), 5, 0.5):
         certify.log_z(model, time=1)
         certify.marginals(model, time=1)
+    certify.sample(families.potts((16, 16), 5, 0.2), 10, methods="lumping")
 
 
 def log_z_rows(names: tuple[str, ...]) -> Iterator[tuple[object, ...]]:
@@ -34,13 +35,25 @@ def log_z_rows(names: tuple[str, ...]) -> Iterator[tuple[object, ...]]:
 def marginal_rows(names: tuple[str, ...]) -> Iterator[tuple[object, ...]]:
     for name in names:
         result = certify.marginals(_model(name))
-        lower, upper = np.array(list(result.lower)), np.array(list(result.upper))
-        rivals = np.where(lower.argmax(axis=1)[:, None] == np.arange(lower.shape[1]), 0, upper)
-        proved = lower.max(axis=1) > rivals.max(axis=1)
-        yield name, float(np.median((upper - lower).max(axis=1))), f"{proved.mean():.1%}"
+        ends = list(zip(result.lower, result.upper, strict=True))
+        proved = [lower.max() > np.delete(upper, lower.argmax()).max(initial=0) for lower, upper in ends]
+        yield (
+            name,
+            float(np.median([(upper - lower).max() for lower, upper in ends])),
+            f"{np.mean(proved):.1%}",
+        )
+
+
+def sample_rows(names: tuple[str, ...], count: int = 1000) -> Iterator[tuple[object, ...]]:
+    for name in names:
+        samples = certify.sample(_model(name), count, time=60)
+        yield name, samples.seconds, samples.acceptance, samples.method
 
 
 def run() -> None:
     warm_up()
     print_table(("model", "lower bound", "width", "lower by", "upper by"), log_z_rows(GENERATED + FILES))
-    print_table(("model", "median width", "likeliest state proved"), marginal_rows(GENERATED[:3]))
+    print_table(("model", "median width", "likeliest state proved"), marginal_rows(GENERATED[:3] + FILES))
+    print_table(
+        ("model", "seconds for 1,000 exact samples", "accepted", "by"), sample_rows(("labels80", *FILES))
+    )

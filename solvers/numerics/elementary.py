@@ -16,12 +16,12 @@ from solvers.numerics.arrays import Floats
 from solvers.numerics.compiled import helper, kernel
 
 # log 2 in two parts; the first has 32 bits, so its product with an exponent is exact.
-_LOG2_HIGH = float.fromhex("0x1.62e42fee00000p-1")
-_LOG2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
-_LOG2_INVERSE = float.fromhex("0x1.71547652b82fep+0")
-_ROUNDER = 1.5 * 2.0**52
+LOG2_HIGH = float.fromhex("0x1.62e42fee00000p-1")
+LOG2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
+LOG2_INVERSE = float.fromhex("0x1.71547652b82fep+0")
+ROUNDER = 1.5 * 2.0**52
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 1, -2))
 
 
@@ -54,10 +54,10 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 @helper
 def exp(x: float) -> float:
     """e^x for x ≤ 709. Below −708.4, where e^x < TINY, it is zero."""
-    shifted = fma(x, _LOG2_INVERSE, _ROUNDER)
-    exponent = shifted - _ROUNDER
-    rest = fma(exponent, -_LOG2_LOW, fma(exponent, -_LOG2_HIGH, x))
-    value = _polynomial(_EXP_SERIES, rest) * reinterpret((reinterpret(shifted) + 1023) << 52)
+    shifted = fma(x, LOG2_INVERSE, ROUNDER)
+    exponent = shifted - ROUNDER
+    rest = fma(exponent, -LOG2_LOW, fma(exponent, -LOG2_HIGH, x))
+    value = _polynomial(EXP_SERIES, rest) * reinterpret((reinterpret(shifted) + 1023) << 52)
     return 0.0 if x < -708.4 else value
 
 
@@ -68,7 +68,7 @@ def _log_near_one(excess: float, exponent: float) -> float:
     square = ratio * ratio
     # 2·ratio = excess − excess·ratio, which keeps the leading term exact.
     correction = ratio * fma(square, _polynomial(_ATANH_SERIES, square), -excess)
-    return fma(exponent, _LOG2_HIGH, excess + fma(exponent, _LOG2_LOW, correction))
+    return fma(exponent, LOG2_HIGH, excess + fma(exponent, LOG2_LOW, correction))
 
 
 @helper

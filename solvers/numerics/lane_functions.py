@@ -1,7 +1,7 @@
 """A polynomial and the exponential on vectors of eight floats. Each gives the same bits on every machine."""
 
 from solvers.numerics.compiled import helper
-from solvers.numerics.elementary import _EXP_SERIES, _LOG2_HIGH, _LOG2_INVERSE, _LOG2_LOW, _ROUNDER
+from solvers.numerics.elementary import EXP_SERIES, LOG2_HIGH, LOG2_INVERSE, LOG2_LOW, ROUNDER
 from solvers.numerics.lanes import Lanes, larger, multiply_add, spread, times_power_of_two
 
 
@@ -19,7 +19,7 @@ def lane_polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
 def lane_exp(x: Lanes) -> Lanes:
     """e^x for x ≤ 0, within `rounding.FUNCTION_ERROR`. Below −700 it stays at e^−700."""
     x = larger(x, spread(-700.0))
-    shifted = multiply_add(x, spread(_LOG2_INVERSE), spread(_ROUNDER))
-    exponent = shifted - spread(_ROUNDER)
-    rest = multiply_add(exponent, spread(-_LOG2_LOW), multiply_add(exponent, spread(-_LOG2_HIGH), x))
-    return times_power_of_two(lane_polynomial(_EXP_SERIES, rest), shifted)
+    shifted = multiply_add(x, spread(LOG2_INVERSE), spread(ROUNDER))
+    exponent = shifted - spread(ROUNDER)
+    rest = multiply_add(exponent, spread(-LOG2_LOW), multiply_add(exponent, spread(-LOG2_HIGH), x))
+    return times_power_of_two(lane_polynomial(EXP_SERIES, rest), shifted)

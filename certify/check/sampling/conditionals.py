@@ -60,7 +60,7 @@ class Conditionals:
     @classmethod
     def of(cls, graph: FactorGraph, factors: Integers, rows: Integers, owners: Integers) -> "Conditionals":
         """Row r has the factors k with `rows[k]` = r."""
-        sizes = np.bincount(rows, graph.magnitudes[factors], len(owners))
+        sizes = np.bincount(rows, graph.magnitudes[factors], len(owners)).astype(np.float64)
         return cls(Lookups.of(graph, factors, rows, owners), owners, graph.cardinalities[owners], sizes)
 
     @classmethod

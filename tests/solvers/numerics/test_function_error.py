@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 
-from solvers.numerics import elementary
+from solvers.numerics import elementary, lanes
+from solvers.numerics.lane_functions import lane_exp
 from solvers.numerics.rounding import FUNCTION_ERROR, TINY
 
 RANDOM = np.random.default_rng(0)
@@ -50,6 +51,13 @@ def test_library_functions(name):
 )
 def test_our_own_functions(name, arguments):
     assert_accurate(name, arguments, compiled(getattr(elementary, name), arguments))
+
+
+def test_the_exponential_in_lanes():
+    arguments = EXPONENTS[(EXPONENTS >= -700) & (EXPONENTS <= 0)]
+    function = numba.njit(lambda x: lanes.largest(lane_exp(lanes.spread(x))))
+    assert_accurate("exp", arguments, map(function, arguments))
+    assert function(0.0) == 1 and function(-math.inf) == function(-700.0)
 
 
 def test_zero_and_minus_infinity_map_to_each_other():

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -20,93 +20,25 @@ from certify.check.core.limits import Limits
 from certify.check.core.witness import Witness
 from certify.check.log_z.lumping.rule import SIGNS, Ranked, program_in, room_bytes, room_in
 from certify.check.marginals.box import Box
-from certify.check.marginals.lumping.stages import MOST_DEPTH, Bag, StageTree, TreeWalk, packed
+from certify.check.marginals.lumping.stages import Bag, StageTree, TreeWalk, packed
+from certify.check.marginals.lumping.strips import MOST_READING, strips_in
 from certify.check.marginals.odds import Odds, error_in_odds, most_odds, normalise
 from certify.check.marginals.problem import Problem
-from solvers.numerics.arrays import Flags, Floats, Integers, offsets_of, owners_of, positions_of
+from solvers.numerics.arrays import Flags, Floats, Integers, owners_of, positions_of
 from solvers.numerics.compiled import lean_kernel
 from solvers.numerics.elementary import exp
 from solvers.numerics.lanes import LANES
 
-# The entries of a table on a target and its neighbours, times the target's states, may not pass this.
-MOST_READING = 2**22
 # What a strip's three walks are for, in the order of their programs.
 FORWARD, BACKWARD, TREE = range(3)
 # Beyond its store's room, a walk needs this much for each state of the model and for each of its tables.
 _BYTES_A_STATE, _BYTES_A_TABLE = 48, 8
-_BYTES_A_HELD, _BYTES_AN_OUTCOME = 48, 128
+_BYTES_AN_OUTCOME = 128
 
 
 class WalkDriver(Protocol):
     def __call__(self, walk: TreeWalk, strip: int, purpose: int) -> None:
         """Take the walk to its end."""
-
-
-class Strip(NamedTuple):
-    """Its places in the order, and its tree. Each stage reads a target or −1, with neighbours or without."""
-
-    start: int
-    stop: int
-    tree: StageTree
-    targets: Integers
-    surrounded: Flags
-
-
-def strips_in(problem: Problem, witness: Witness, order: Integers, limits: Limits) -> list[Strip]:
-    count, depths = len(order), witness.integers("depths", below=MOST_DEPTH)
-    starts, stops = witness.integers("strips", (None, 2), below=count + 1).T
-    rising = np.all(np.diff(starts) >= 0) and np.all(np.diff(stops) >= 0)
-    require(rising and np.all(starts <= stops), "the strips are out of order")
-    firsts = witness.offsets("stage_offsets", len(starts), total=len(depths))
-    rooted = not depths[firsts[firsts < len(depths)]].any()
-    require(rooted and np.all(np.diff(depths) <= 1), "a stage has no parent")
-    summed = witness.integers("summed", below=count)
-    summed_offsets = witness.offsets("summed_offsets", len(depths), total=len(summed))
-    targets = witness.integers("targets", len(depths), low=-1, below=problem.target_count)
-    require(np.bincount(targets[targets >= 0]).max(initial=0) <= 1, "a target is read twice")
-    surrounded = witness.flags("surrounded", len(depths))
-    require(
-        np.all((targets[surrounded] >= 0) & (targets[surrounded] < count)), "only a variable is surrounded"
-    )
-    held_offsets, held = held_by(problem, targets, surrounded, limits)
-    states, reads = problem.model.cardinalities, targets >= 0
-    sizes = np.zeros(len(depths))
-    with np.errstate(over="ignore"):
-        sizes[reads] = np.multiply.reduceat(states[held].astype(float), held_offsets[:-1][reads])
-    require(np.all(sizes[surrounded] <= MOST_READING / states[targets[surrounded]]), "a table is too large")
-    rows = (summed_offsets, summed), (held_offsets, np.argsort(order)[held])
-    for offsets, places in rows:
-        strips = owners_of(offsets[firsts])
-        require(
-            np.all((starts[strips] <= places) & (places < stops[strips])), "a variable is outside its strip"
-        )
-
-    def strip(number: int) -> Strip:
-        limits.require_time()
-        first, stop = firsts[number : number + 2]
-        parts = [depths[first:stop].copy()]
-        for offsets, places in rows:
-            parts += offsets[first : stop + 1] - offsets[first], places[offsets[first] : offsets[stop]].copy()
-        tree = StageTree._make([*parts, offsets_of(sizes[first:stop].astype(np.int64))])
-        return Strip(
-            int(starts[number]), int(stops[number]), tree, targets[first:stop], surrounded[first:stop]
-        )
-
-    return list(map(strip, range(len(starts))))
-
-
-def held_by(
-    problem: Problem, targets: Integers, surrounded: Flags, limits: Limits
-) -> tuple[Integers, Integers]:
-    """For each stage, its target's variables and then their neighbours, if it holds those."""
-    count, graph = problem.model.variable_count, problem.graph.graph
-    around = np.diff(graph.offsets)[targets[surrounded]]
-    limits.require_memory(_BYTES_A_HELD * (around.sum() + 2 * len(targets)))
-    single, paired = np.flatnonzero((targets >= 0) & (targets < count)), np.flatnonzero(targets >= count)
-    stages = np.concatenate([single, np.repeat(paired, 2), np.repeat(np.flatnonzero(surrounded), around)])
-    neighbours = graph.neighbours[positions_of(graph.offsets, targets[surrounded])]
-    held = np.concatenate([targets[single], problem.pairs[targets[paired] - count].ravel(), neighbours])
-    return offsets_of(np.bincount(stages, minlength=len(targets))), held[np.argsort(stages, kind="stable")]
 
 
 class Crossing:
@@ -141,7 +73,7 @@ class Crossing:
         self._idle_slots: list[Floats] = []
         self._bags: dict[tuple[int, str], dict[int, Bag]] = {}
         # Outcomes are kept by their states' ranks until the end.
-        self._odds, self._boxes = Odds.unknown(problem), list[tuple[Integers, Box]]()
+        self._odds, self._alone = Odds.unknown(problem), list[tuple[Integers, Floats, Floats]]()
 
     def _filed_factors(self, limits: Limits) -> Bag:
         """Their constants are dropped, which scales all weights alike."""
@@ -207,7 +139,7 @@ class Crossing:
             entries = positions_of(tree.entry_offsets, alone)
             held = Enclosure(logs["lower"][entries], logs["upper"][entries])
             box = Box.of_log_weights(problem.offsets_among(targets[alone]), held)
-            self._boxes.append((problem.outcomes(targets[alone]), box))
+            self._alone.append((problem.outcomes(targets[alone]), box.lower, box.upper))
         stages, chosen = np.flatnonzero(surrounded), targets[surrounded]
         spans = tree.entry_offsets[stages], tree.entry_offsets[stages + 1]
         rows = np.column_stack([*spans, problem.offsets[chosen], problem.offsets[chosen + 1]])
@@ -222,10 +154,9 @@ class Crossing:
         """What is proved about these targets, whose strips have been read."""
         problem, ranked = self._problem, self._ranked
         box = self._odds.box()
-        if self._boxes:
-            outcomes, parts = zip(*self._boxes, strict=True)
-            ends = (np.concatenate([getattr(part, end) for part in parts]) for end in ("lower", "upper"))
-            box = box.updated(np.concatenate(outcomes), Box(*ends))
+        if self._alone:
+            alone, lower, upper = map(np.concatenate, zip(*self._alone, strict=True))
+            box = box.updated(alone, Box(lower, upper))
         first_states = problem.offsets[ranked.order][places := owners_of(ranked.offsets)]
         ranks = np.empty(len(places), np.int64)
         ranks[first_states + ranked.factors.states] = np.arange(len(places)) - ranked.offsets[places]

@@ -107,12 +107,18 @@ class TreeWalk:
         self, ranked: Ranked, side: str, bags: list[Bag], tree: StageTree, slots: Floats, tables: int
     ) -> None:
         count, self.side, self.tree = len(ranked.order), side, tree
-        by_name = np.zeros(count + 1, np.int64), *np.empty((2, len(ranked.masses)))
-        self.store = new_store(SIGNS[side], slots, tables, *by_name)
+        masses, tails = np.empty((2, len(ranked.masses)))
+        self.store = new_store(SIGNS[side], slots, tables, np.zeros(count + 1, np.int64), masses, tails)
         self.trail = Trail(
-            *(np.zeros(1, _PROGRESS), np.zeros(MOST_DEPTH + 1, _LEVEL), np.empty(tables, np.int64)),
-            *(np.full(count, _UNMET), np.empty(count, np.int64), ranked.offsets, ranked.masses, ranked.tails),
-            np.empty(tree.entry_offsets[-1]),
+            progress=np.zeros(1, _PROGRESS),
+            levels=np.zeros(MOST_DEPTH + 1, _LEVEL),
+            listed=np.empty(tables, np.int64),
+            names=np.full(count, _UNMET),
+            variables=np.empty(count, np.int64),
+            offsets=ranked.offsets,
+            masses=ranked.masses,
+            tails=ranked.tails,
+            entries=np.empty(tree.entry_offsets[-1]),
         )
         self.store.controls["steps"], self.trail.progress["stage"], first = 0, -1, self.trail.levels[0]
         for bag in bags:

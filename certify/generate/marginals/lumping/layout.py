@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from certify.check.core.limits import Limits
-from certify.check.marginals.lumping.rule import MOST_READING, held_by
+from certify.check.marginals.lumping.strips import MOST_READING, held_by
 from certify.check.marginals.problem import Problem
 from certify.generate.marginals.paused.trees import positions_along
 from certify.generate.orders.front import search_from
@@ -73,7 +73,7 @@ def lay_out(
     live = np.arange(live_offsets[-1]) + np.repeat(
         count * np.arange(len(strips)) + strips[:, 0] - live_offsets[:-1], lengths
     )
-    levels = []
+    levels: list[tuple[Integers, ...]] = []
     while len(served):
         limits.require_time()
         stages = owners_of(offsets_of(served))
