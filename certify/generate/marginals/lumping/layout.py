@@ -14,7 +14,7 @@ from certify.check.marginals.problem import Problem
 from certify.generate.marginals.paused.trees import positions_along
 from certify.generate.orders.front import search_from
 from solvers.models.base import Graph
-from solvers.numerics.arrays import Flags, Integers, frozen, offsets_of, owners_of, positions_of
+from solvers.numerics.arrays import Flags, Integers, frozen, group_by, offsets_of, owners_of, positions_of
 
 # A strip's targets take this many times the places from a variable to its last neighbour. Thin strips
 # hold the same variables many times over, and thick ones have deep trees.
@@ -49,73 +49,81 @@ class StripLayout(NamedTuple):
         return dict(zip(self._fields[:-1], self, strict=False))
 
 
+class _Depth(NamedTuple):
+    """The stages of one depth. Each serves a stretch of the ranked targets, from its `live` keys."""
+
+    firsts: Integers
+    served: Integers
+    live: Integers
+
+    def halved(self, kept: Integers, count: int) -> "_Depth":
+        """Two children for each stage that serves several targets."""
+        parents = np.flatnonzero(self.served > 1)
+        firsts, served = self.firsts[parents], self.served[parents]
+        halves, parents = served // 2, np.repeat(parents, 2)
+        offsets = np.searchsorted(kept, count * np.arange(len(self.served) + 1))
+        children = np.repeat(np.arange(len(parents)), np.diff(offsets)[parents])
+        return _Depth(
+            np.column_stack([firsts, firsts + halves]).ravel(),
+            np.column_stack([halves, served - halves]).ravel(),
+            children * count + kept[positions_of(offsets, parents)] % count,
+        )
+
+
 def lay_out(
     problem: Problem, order: Integers, targets: Integers, entries: float, limits: Limits
 ) -> StripLayout:
     """A variable is read from its neighbours if a table on them all has no more than that many entries."""
-    count, states, graph = len(order), problem.model.cardinalities, problem.graph.graph
-    places, bits = np.argsort(order), np.log2(states)
-    bits += np.bincount(owners_of(graph.offsets), bits[graph.neighbours], count)
-    fits = bits < np.log2(np.minimum(entries, MOST_READING / states / 2))
-    surrounded = np.append(fits, np.zeros(len(problem.pairs), np.bool_))[targets]
+    count, places, (offsets, neighbours) = len(order), np.argsort(order), problem.graph.graph
+    graph = Graph(offsets_of(np.diff(offsets)[order]), places[neighbours[positions_of(offsets, order)]])
+    surrounded = _can_surround(problem, entries)[targets]
     held_offsets, held = held_by(problem, targets, surrounded, limits)
-    by_place = Graph(
-        offsets_of(np.diff(graph.offsets)[order]),
-        places[graph.neighbours[positions_of(graph.offsets, order)]],
-    )
-    holders, held = owners_of(held_offsets), places[held]
-    homes = held[held_offsets[:-1]]
-    strips, stage_of = _strips(by_place, homes, holders, held, limits.threads)
-    # The targets, in such an order that those of each stage are consecutive from its `firsts`.
-    ranking, served = np.argsort(stage_of, kind="stable"), np.bincount(stage_of)
-    firsts, lengths = offsets_of(served)[:-1], strips[:, 1] - strips[:, 0]
-    strip_firsts, live_offsets = firsts, offsets_of(lengths)
-    live = np.arange(live_offsets[-1]) + np.repeat(
-        count * np.arange(len(strips)) + strips[:, 0] - live_offsets[:-1], lengths
-    )
-    levels: list[tuple[Integers, ...]] = []
-    while len(served):
+    held, homes = places[held], places[held[held_offsets[:-1]]]
+    strips, strip_of = _strips(graph, homes, owners_of(held_offsets), held, limits.threads)
+    strip_offsets, ranking = group_by(strip_of, len(strips))
+    within, live = _stretches(strips[:, 0], strips[:, 1] - strips[:, 0])
+    depth = _Depth(strip_offsets[:-1], np.diff(strip_offsets), within * count + live)
+    columns: list[tuple[Integers, ...]] = []
+    while len(depth.served):
         limits.require_time()
-        stages = owners_of(offsets_of(served))
-        slots = np.arange(len(stages)) + (firsts - offsets_of(served)[:-1])[stages]
+        stages, slots = _stretches(depth.firsts, depth.served)
         rows = ranking[slots]
-        holding = (
-            np.repeat(stages, np.diff(held_offsets)[rows]) * count + held[positions_of(held_offsets, rows)]
-        )
-        kept = np.unique(holding)
-        summed = _farthest_first(by_place, live, kept)
-        levels.append(
-            (
-                firsts,
-                served,
-                np.full(len(served), len(levels)),
-                np.bincount(summed // count, minlength=len(served)),
-                summed % count,
-            )
-        )
-        along = positions_along(
-            *map(frozen, _among(by_place, kept)), np.arange(len(kept)), np.full(len(kept), -1)
-        )
-        ranking[slots] = rows[
-            np.lexsort((along[np.searchsorted(kept, stages * count + homes[rows])], stages))
-        ]
-        parents, kept_offsets = (
-            np.flatnonzero(served > 1),
-            np.searchsorted(kept, count * np.arange(len(served) + 1)),
-        )
-        halves = served[parents] // 2
-        firsts = np.column_stack([firsts[parents], firsts[parents] + halves]).ravel()
-        served, parents = np.column_stack([halves, served[parents] - halves]).ravel(), np.repeat(parents, 2)
-        live = kept[positions_of(kept_offsets, parents)] % count
-        live += count * np.repeat(np.arange(len(parents)), np.diff(kept_offsets)[parents])
-    firsts, served, depths, lengths, summed = map(np.concatenate, zip(*levels, strict=True))
+        holders = np.repeat(stages, np.diff(held_offsets)[rows])
+        kept = np.unique(holders * count + held[positions_of(held_offsets, rows)])
+        summers, summed = np.divmod(_farthest_first(graph, depth.live, kept), count)
+        lengths = np.bincount(summers, minlength=len(depth.served))
+        columns.append((depth.firsts, depth.served, np.full(len(lengths), len(columns)), lengths, summed))
+        links = map(frozen, _among(graph, kept))
+        along = positions_along(*links, np.arange(len(kept)), np.full(len(kept), -1))
+        along = along[np.searchsorted(kept, stages * count + homes[rows])]
+        ranking[slots], depth = rows[np.lexsort((along, stages))], depth.halved(kept, count)
+    firsts, served, depths, lengths, summed = map(np.concatenate, zip(*columns, strict=True))
     stages = np.lexsort((depths, firsts))
     rows, reads = ranking[firsts[stages]], served[stages] == 1
     return StripLayout(
-        *(strips, np.searchsorted(firsts[stages], np.append(strip_firsts, len(targets))), depths[stages]),
-        *(offsets_of(lengths[stages]), summed[positions_of(offsets_of(lengths), stages)]),
-        *(np.where(reads, targets[rows], -1), reads & surrounded[rows], served[stages]),
+        strips=strips,
+        stage_offsets=np.searchsorted(firsts[stages], strip_offsets),
+        depths=depths[stages],
+        summed_offsets=offsets_of(lengths[stages]),
+        summed=summed[positions_of(offsets_of(lengths), stages)],
+        targets=np.where(reads, targets[rows], -1),
+        surrounded=reads & surrounded[rows],
+        served=served[stages],
     )
+
+
+def _stretches(starts: Integers, lengths: Integers) -> tuple[Integers, Integers]:
+    """The numbers in these stretches, end to end, and before them the stretch that each is in."""
+    offsets = offsets_of(lengths)
+    owners = owners_of(offsets)
+    return owners, np.arange(len(owners)) + (starts - offsets[:-1])[owners]
+
+
+def _can_surround(problem: Problem, entries: float) -> Flags:
+    states, (offsets, neighbours) = problem.model.cardinalities, problem.graph.graph
+    bits = np.log2(states) + np.bincount(owners_of(offsets), np.log2(states)[neighbours], len(states))
+    fits = bits < np.log2(np.minimum(entries, MOST_READING / states / 2))
+    return np.append(fits, np.zeros(len(problem.pairs), np.bool_))
 
 
 def _strips(
