@@ -11,6 +11,7 @@ from certify.check.core.witness import Witness
 from certify.check.log_z.boundary import compression
 from certify.check.log_z.counting import formula
 from certify.check.log_z.dense.sphere import Sphere
+from certify.check.log_z.lumping import rule as lumping
 from certify.check.log_z.signed import rule as signed
 from certify.check.log_z.signed import tables as long_tables
 from certify.check.log_z.statement import replay
@@ -41,6 +42,17 @@ def on_one_state(count):
     return FactorGraph([1] * count, [(range(count), [1])])
 
 
+def flat(states, scopes):
+    return FactorGraph(
+        [states] * (max(map(max, scopes)) + 1), [(s, np.ones(states ** len(s))) for s in scopes]
+    )
+
+
+def lumped(model, program):
+    order, masses = range(model.variable_count), np.ones(model.cardinalities.sum(), int)
+    return model, node("lumping", order=order, masses=masses, cells=10**4, tables=200, upper=program)
+
+
 def sphere(count, depth=1):
     return node("sphere", **NO_TRIANGLES, order=range(count), points=np.ones(count), depth=depth)
 
@@ -61,16 +73,11 @@ REFUSED = [
         node("lumping", order=range(25), masses=[1] * 25, cells=9, tables=9),
         "too many variables",
     ),
-    (
-        FactorGraph([2, 2], [((0, 1), np.ones(4)), ((0,), [1, 1])]),
-        node("merge", TRIVIAL, into=[0, 0]),
-        "different scopes",
-    ),
-    (
-        FactorGraph([2, 2], [((0, 1), np.ones(4)), ((0,), [1, 1]), ((1,), [1, 1]), ((0, 1), np.ones(4))]),
-        node("merge", TRIVIAL, into=[0, 0, 2, 2]),
-        "different scopes",
-    ),
+    # End to end, the scopes that move are those that they join.
+    (flat(2, [[0], [1, 2], [0, 1], [2]]), node("merge", TRIVIAL, into=[0, 1, 0, 1]), "different scopes"),
+    (*lumped(flat(2, [[v] for v in range(25)]), [24, *[1, 2] * 24]), "table is too large"),
+    (*lumped(flat(4, [[v] for v in range(14)]), [13, *[1, 4] * 13]), "table is too large"),
+    (*lumped(flat(4, [[0, v] for v in range(1, 41)]), [12, *[1, 4] * 12]), "too many operations"),
     (on_one_state(31), node("signed", **NO_GATES), "too many variables"),
     (FactorGraph([2], [((0,), [0, -701])], log=True), node("signed", **NO_GATES), "too far apart"),
     (
@@ -113,6 +120,15 @@ def test_a_formula_too_large_for_its_indices(monkeypatch):
     monkeypatch.setattr(formula, "joined", lambda *_: Clauses(range(2**30), []))
     with pytest.raises(certify.Rejected, match="formula is too large"):
         formula.formula_of(SPIN, LIMITS)
+
+
+@pytest.mark.parametrize(("words", "largest", "reason"), [(0, 1.0, "missing"), (1, 1e150, "overflows")])
+def test_a_lumped_step_with_no_word_or_with_inflated_tables(words, largest, reason):
+    """A valid word lies just past the end of the empty program."""
+    store = lumping.Ranked(SPIN, np.arange(1), np.ones(2, np.int64), LIMITS).start("upper", 20, 9, LIMITS)
+    store.tables["largest"] = largest
+    with pytest.raises(certify.Rejected, match=reason):
+        lumping._obey(store, np.zeros(1, np.int32)[:words])
 
 
 def test_a_row_that_overflows():

@@ -94,9 +94,11 @@ def test_a_gate_that_misses_its_table_is_paid_for():
     assert np.all((box.lower <= 0.5) & (box.upper >= 0.5))
 
 
-def test_a_long_integer_that_rounds_to_a_power_of_two():
+def test_a_long_integer_that_rounds_to_a_power_of_two(radii):
+    errors = radii(signed)
     logs = signed.enclosed_logs(exact_table([0], longs([2**60 - 1]), -60))
     assert logs.lower.item() <= (1 - arb(2) ** -60).log()
+    assert_covers(errors()[0], u)
 
 
 @pytest.mark.parametrize("excess", [0.0, 0.1])

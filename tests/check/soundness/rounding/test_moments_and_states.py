@@ -12,7 +12,7 @@ from certify.check.moments.observable import Observable, Quantity
 from certify.check.moments.statement import RULES, MomentBounds, Observed
 from certify.check.most_probable import dual, levels
 from certify.check.most_probable.statement import log_weight
-from solvers import FactorGraph, Ising
+from solvers import FactorGraph, Ising, scaled
 from tests.check.soundness.rounding.allowances import (
     EPSILON,
     H_SIZE,
@@ -37,7 +37,8 @@ def test_an_energy_pays_for_the_slack_and_two_roundings_a_term(slack):
 
 
 def test_a_tilt_adds_its_roundings_to_a_large_slack():
-    model, other = TABLES.with_slack(1.0), FactorGraph([2, 3], [((1,), [0, 1, 2])], log=True)
+    other = FactorGraph([2, 3], [((1,), [0, 1, 2])], log=True)
+    model = scaled(TABLES, 2.0**-10).with_slack(1.0)
     for terms in TABLES, other:
         assert sums.tilted(model, Observable(Quantity.TERMS, terms), 1e-3).slack > 1
     # Joining spins rounds the slack up once for the offsets, and once more for the fields.

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 
+import numba
 import numpy as np
 
 from certify.check.core.limits import Limits
@@ -33,7 +34,12 @@ def test_the_gap_between_the_sides_covers_both_slacks(calls):
 
 
 def test_a_frontier_adds_its_errors_to_the_slack_that_it_was_given():
-    graph = FactorGraph([2], [((), [1e-3])], log=True, offset=2.0**20).with_slack(1.0)
+    graph = FactorGraph([2], [((), [1e-3])], log=True, offset=3e5).with_slack(1.0)
     arguments = np.zeros(0, np.int64), np.zeros((1, 8), np.int8), new_machine(0, 1, 2**8, 2**4)
     slack = frontier.PausedPass(frontier.Frontier.of(graph, 1), *arguments).frontier(Limits()).tables.slack
-    assert Fraction(slack) >= 1 + Fraction(u * 2**20) * (1 + Fraction(1, 2**10))
+    assert Fraction(slack) >= 1 + Fraction(u * 3e5) * (1 + Fraction(1, 2**10))
+
+
+def test_the_largest_odds_pay_for_their_sums():
+    most_odds = numba.njit(lambda ones: odds.most_odds(ones, ones, ones, ones))  # Only kernels call it.
+    assert_covers(most_odds(np.ones(8)) - 1, (8 // 2 + 16) * u)

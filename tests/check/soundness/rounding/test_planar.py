@@ -54,6 +54,15 @@ def test_log_z_pays_for_dropped_fields_and_twice_for_each_coupling(calls, fields
     assert_covers(interval.rounding, 64 * u * (1 + 3))
 
 
+def test_an_elimination_pays_for_its_vertices_its_pivots_and_its_steps():
+    """A row of a vertex of degree d starts with an error of 2du. A lone edge is one pivot, with no step."""
+    arrays = {"joined": [0, 0], "rotation": [0, 1], "merges": [0, 1, JOIN, 2, JOIN]}
+    edge = Pfaffians(Ising([[0, 1], [1, 0]]), Witness(**arrays), LIMITS).products(0, 0.5, False, LIMITS)[-1]
+    assert_covers(edge["errors"], 2 * 2 * u)
+    assert math.ldexp(edge["high"], int(edge["exponent"])) >= (0.5**2 + 1) * (1 + 6 * u)
+    assert_covers(triangle().products(0, 0.0, False, LIMITS)[-1]["errors"], 6 * 2 * 2 * u, 6 * u)
+
+
 def test_the_error_of_a_pfaffian_follows_its_formula():
     """It is ‖E‖·√(D/2) / s, here with ‖E‖² = 2, s = 1 and D = e^(2·0.2) times the determinant."""
     assert triangle().log_error(whole_graph(), whole_graph(), 1.0) >= 0.2

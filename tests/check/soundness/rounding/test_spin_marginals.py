@@ -88,6 +88,14 @@ def test_the_proxies_of_the_variances_pay_for_their_products(calls):
     assert_covers((weak._proxies - weak.noise) / proxies - 1, 8 * (3**0.5 + 2) * gamma(2 * 3 + 8))
 
 
+def test_a_round_that_says_nothing_is_rounded_up():
+    """So near the widest span, a round's own error passes what the range of a spin allows."""
+    matrix = J * 0.97 / np.ptp(np.linalg.eigvalsh(J))
+    means = next(weak_couplings(matrix).rounds(uniform(-0.2, 0.2, (20, 3))))
+    assert np.all(exact(means.radii) >= 1 + exact(np.abs(means.centres)))
+    assert np.all(means.distances[:, 0] >= np.linalg.norm(means.radii, axis=1) * (1 + gamma(16)))
+
+
 def test_the_ends_of_callens_balls_are_rounded_outward():
     centres, radii = uniform(0.3, 0.7), uniform(0, 0.01)
     lower, upper = map(exact, callen._ends(centres, radii))
