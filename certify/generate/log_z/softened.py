@@ -26,6 +26,8 @@ FIRST_GAIN, _MOST_GAIN = 12.0, 80.0
 _LOSS, _LEAST_LOSS = 0.05, 1e-13
 # The shallow model gets this share of a turn, and its depth is searched in these steps.
 _SHALLOW_SHARE, _STEP = 0.12, 3.0
+# Making the two soft models cannot be interrupted.
+_SECONDS_TO_SOFTEN_AN_ENTRY = 1.5e-7
 # A change of depth starts the method again, so a depth is kept while it is at most this much too deep.
 _SPARE_DEPTH = 3.0
 # Up to this share of the factors may hold zeros, for the model to count as one that has few.
@@ -129,6 +131,8 @@ class Softened(Method):
 
     def forecast(self, limits: Limits) -> Forecast:
         if self._deep is None:
+            if (seconds := _SECONDS_TO_SOFTEN_AN_ENTRY * self.model.entry_count) > limits.remaining:
+                return Forecast(seconds)
             self._start(limits.unhurried())
         assert self._deep is not None
         seconds, promise, _ = self._deep[1].forecast(limits)
