@@ -44,6 +44,6 @@ class PlanarRoute(Route):
             if bound.interval.width < 1:
                 witness = Witness(**bound.proof.witness.arrays, targets=self.flags(targets))
                 self.add(Proof("planar", witness), turn.limits)
-            if self._method.bits:  # This rule has no balls.
+            if self._method.needs_balls:  # This rule has no balls.
                 break
-        self.finished = self._method.finished or bool(self._method.bits) or not len(targets)
+        self.finished = self._method.finished or self._method.needs_balls or not len(targets)

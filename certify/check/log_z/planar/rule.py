@@ -16,7 +16,7 @@ nuclear norms of both errors, D is e^(2ν/s) times the determinant that it finds
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -46,6 +46,7 @@ LARGEST_COUPLING = 300.0
 SMALLEST_SHIFT = 2.0**-95
 MOST_BITS = 2**13
 _BYTES_AN_EDGE = 500
+_WHOLE_GRAPH = slice(-1, None)
 # Covers the rounding of the error bounds themselves, which are sums of fewer than 2^40 non-negative terms.
 _PAD = 1 + 2.0**-9
 
@@ -83,6 +84,16 @@ class Pfaffians:
         chosen = self.steps if steps is None else steps
         task = Elimination(*self.drawing[:2], weights, chosen, steps is None, 1 + precise, float(shift))
         return eliminated(task, limits)
+
+    def eliminator(
+        self, precise: bool, limits: Limits, steps: Integers | None = None, wanted: slice = _WHOLE_GRAPH
+    ) -> Callable[[tuple[int, float]], NDArray[Any]]:
+        """From a sector and a shift to the wanted regions, in a thread's share of the memory.
+
+        Each sector may have its skew and its shifted elimination running at once.
+        """
+        share = replace(limits, memory=limits.memory // min(limits.threads, 2 * len(self.drawing.signs)))
+        return lambda job: self.products(*job, precise, share, steps)[wanted].copy()
 
     def log_error(self, skew: NDArray[Any], shifted: NDArray[Any], shift: float) -> Floats:
         """For regions that are the whole graph, an upper bound on the log of the Pfaffian's error."""
@@ -168,13 +179,12 @@ def shifts_in(witness: Witness, sectors: int) -> tuple[list[float], bool]:
 
 
 def replayed_sums(
-    pfaffians: Pfaffians, witness: Witness, limits: Limits, steps: Integers | None, wanted: Any
+    pfaffians: Pfaffians, witness: Witness, limits: Limits, steps: Integers | None, wanted: slice
 ) -> Enclosure:
     """`log_sums` of the wanted steps' regions, which must each be the whole graph."""
     shifts, precise = shifts_in(witness, len(pfaffians.drawing.signs))
     jobs = [(sector, shift) for sector, own in enumerate(shifts) for shift in (0.0, own)]
-    share = replace(limits, memory=limits.memory // min(limits.threads, len(jobs)))
-    found = limits.map(lambda job: pfaffians.products(*job, precise, share, steps)[wanted].copy(), jobs)
+    found = limits.map(pfaffians.eliminator(precise, limits, steps, wanted), jobs)
     skew, errors = found[::2], list(map(pfaffians.log_error, found[::2], found[1::2], shifts))
     if steps is None and "bits" in witness:
         return pfaffians.refined_sum(
@@ -185,7 +195,7 @@ def replayed_sums(
 
 def bound(model: Model, witness: Witness, limits: Limits) -> Interval:
     pfaffians = Pfaffians(require_ising(model), witness, limits)
-    return pfaffians.log_z(replayed_sums(pfaffians, witness, limits, None, slice(-1, None)))
+    return pfaffians.log_z(replayed_sums(pfaffians, witness, limits, None, _WHOLE_GRAPH))
 
 
 def _steps_of(merges: Integers, count: int) -> Integers:

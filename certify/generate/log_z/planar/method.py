@@ -7,7 +7,6 @@ balls.
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,8 +41,9 @@ _TO_DRAW, _WITH_NETWORKX, _TO_ELIMINATE = 2e-6, 5e-5, 1.5e-6
 _A_MULTIPLICATION = 6e-10
 # How many times longer double-double numbers take than floats, and balls than one elimination in floats.
 _PRECISE, _IN_BALLS = 4, 300
-# Fewer bits would save little, since most of the time goes on handling small matrices.
-_FIRST_BITS = 1280
+# The precisions, which double from the last one on. That and all later ones are in balls, where fewer bits
+# would save little, since most of the time goes on handling small matrices.
+_FLOATS, _DOUBLE_DOUBLES, _FIRST_BITS = 53, 106, 1280
 # Where correlations do not blow up, the best shift is near this over the root of the number of edges.
 _USUAL_SHIFT = 0.15
 _MOST_SHIFTS_TRIED = 4
@@ -62,8 +62,8 @@ class Planar(Method):
 
     def __init__(self, model: Ising, rng: np.random.Generator) -> None:
         super().__init__(model, rng)
-        # The next precision: floats, double-double numbers if `precise`, or balls of `bits` bits.
-        self.spins, self.precise, self.bits = model, False, 0
+        # `_bits` is the next precision.
+        self.spins, self._bits = model, _FLOATS
         self._found: tuple[list[Any], list[Floats]] = [], []
         # The witness so far, once there is a drawing.
         self.arrays: dict[str, Any] = {}
@@ -83,6 +83,10 @@ class Planar(Method):
         strongest = np.abs(np.append(model.J, model.h)).max()
         return f"a coupling or field is above {LARGEST_COUPLING:g}" if strongest > LARGEST_COUPLING else None
 
+    @property
+    def needs_balls(self) -> bool:
+        return self._bits >= _FIRST_BITS
+
     def forecast(self, limits: Limits) -> Forecast:
         if self._pfaffians is not None:
             return Forecast(self._seconds, USUALLY, self._seconds)
@@ -99,7 +103,7 @@ class Planar(Method):
 
     def at_size(self, size: int, limits: Limits) -> Bound:
         bound = None
-        while not self.finished and not (self.precise and size == 0):
+        while not self.finished and (size or self._bits == _FLOATS):
             if self._pfaffians is None:
                 self._draw(limits)
             else:
@@ -127,9 +131,9 @@ class Planar(Method):
 
     def _sum(self, pfaffians: Pfaffians, limits: Limits, width: float) -> Bound | None:
         """At the next precision. An interval that would end the run too wide is held back."""
-        began, bits = clock(), self.bits
-        if bits:
-            self.arrays["bits"], self.bits = bits, 2 * bits
+        began, bits, in_balls = clock(), self._bits, self.needs_balls
+        if in_balls:
+            self.arrays["bits"] = bits
             try:
                 interval = pfaffians.log_z(pfaffians.refined_sum(*self._found, bits, limits))
             except Rejected:
@@ -137,27 +141,23 @@ class Planar(Method):
         else:
             self._found = self._eliminate(pfaffians, limits)
             interval = pfaffians.log_z(pfaffians.log_sums(*self._found))
-            self.bits, self.precise = _FIRST_BITS * self.precise, True
+        self._bits = _FIRST_BITS if bits == _DOUBLE_DOUBLES else 2 * bits
         is_narrow = interval.width <= pfaffians.narrow or interval.width < 4 * pfaffians.distance
         # Only floats can be narrow and still be worth bettering.
-        hold_back = is_narrow and not self.bits and 0 < width < interval.claimable().width
+        hold_back = is_narrow and bits == _FLOATS and 0 < width < interval.claimable().width
         self._seconds = (
-            _IN_BALLS * self._one_pass if self.bits == _FIRST_BITS else _PRECISE * (clock() - began)
+            _IN_BALLS * self._one_pass if self._bits == _FIRST_BITS else _PRECISE * (clock() - began)
         )
         hold_back = hold_back and self._seconds < limits.remaining / 2
-        self.finished = (is_narrow and not hold_back) or self.bits > MOST_BITS
+        self.finished = (is_narrow and not hold_back) or self._bits > MOST_BITS
         # Balls that are too wide are not the same on every machine.
-        usable = not hold_back and (is_narrow or not bits)
+        usable = not hold_back and (is_narrow or not in_balls)
         return recorded(self.model, "planar", interval, **self.arrays) if usable else None
 
     def _eliminate(self, pfaffians: Pfaffians, limits: Limits) -> tuple[list[Any], list[Floats]]:
         """Each sector's Pfaffian, and the log of its error at the best of a few shifts."""
         sectors = range(len(pfaffians.drawing.signs))
-        share, precise = replace(limits, memory=limits.memory // min(limits.threads, 8)), self.precise
-
-        def whole(job: tuple[int, float]) -> Any:
-            return pfaffians.products(*job, precise, share)[-1:].copy()
-
+        whole = pfaffians.eliminator(precise := self._bits == _DOUBLE_DOUBLES, limits)
         usual = _USUAL_SHIFT / math.sqrt(len(pfaffians.couplings) + 1)
         found = limits.map(whole, [(sector, shift) for shift in (usual, 0.0) for sector in sectors])
         skew = found[len(sectors) :]
