@@ -47,14 +47,14 @@ def test_it_holds_the_truth_and_is_tight_and_survives_alteration(family):
         assert checked(problem, truth, lumped(problem, rng, full=True)).widths(problem.offsets).max() < 1e-8
 
 
-def on_chain(model=CHAIN, **changes):
+def on_chain(model=CHAIN, limits=LIMITS, **changes):
     """The forward pass sums out variable 0, a stage sums out 1, and its child reads 2."""
     steps = [1, 1, 3] * 2
     arrays = {"order": [0, 1, 2], "masses": [1] * 9, "cells": 400, "tables": 40, "strips": [[1, 3]]}
     arrays |= {"stage_offsets": [0, 2], "depths": [0, 1], "summed": [1], "summed_offsets": [0, 1, 1]}
     arrays |= {"targets": [-1, 2], "surrounded": [0, 0], "lower": steps, "upper": steps}
     arrays |= {"lower_offsets": [0, 3, 3, 6], "upper_offsets": [0, 3, 3, 6]}
-    return replay(Problem(model), Proof("lumping", Witness(**arrays | changes)), LIMITS)
+    return replay(Problem(model), Proof("lumping", Witness(**arrays | changes)), limits)
 
 
 UNSUMMED = {"summed": [], "summed_offsets": [0, 0, 0], "lower": [1, 1, 3], "upper": [1, 1, 3]}
@@ -111,6 +111,32 @@ def test_a_surrounded_table_has_a_bounded_size():
 def test_a_replay_stays_in_its_room(room):
     with pytest.raises(certify.LimitReached, match="outgrew"):
         on_chain(**room)
+
+
+def on_star(copies, limits):
+    """One stage reads the hub from its 20 neighbours, in a table of 2^21 entries."""
+    factors = [((0, leaf), np.ones(4)) for leaf in range(1, 21)] + [((0,), [1, 2])] * copies
+    arrays = {"order": range(21), "masses": [1] * 42, "cells": 2**21 + 2**20 + 2**12, "tables": 2**12}
+    arrays |= {"strips": [[0, 21]], "targets": [-1, 0], "surrounded": [0, 1], "lower": [], "upper": []}
+    arrays |= {"lower_offsets": [0] * 4, "upper_offsets": [0] * 4}
+    return on_chain(FactorGraph([2] * 21, factors), limits, **UNSUMMED | arrays)
+
+
+def test_one_reading_has_bounded_work():
+    with pytest.raises(certify.Rejected, match="too many operations"):
+        on_star(1005, LIMITS)
+
+
+def test_a_reading_counts_its_scratch_rows():
+    """It takes 24 MB of slots, 32 MB of entries and 64 MB of rows."""
+    assert on_star(0, Limits(memory=122 * 2**20)).defined
+    with pytest.raises(certify.LimitReached, match="memory"):
+        on_star(0, Limits(memory=119 * 2**20))
+
+
+def test_empty_strips_count_against_the_memory():
+    with pytest.raises(certify.LimitReached, match="memory"):
+        on_chain(limits=Limits(memory=2**20), strips=[[1, 3]] * 300)
 
 
 def assert_meets(found, truth):

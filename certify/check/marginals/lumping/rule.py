@@ -21,7 +21,7 @@ from certify.check.core.witness import Witness
 from certify.check.log_z.lumping.rule import SIGNS, Ranked, program_in, room_bytes, room_in
 from certify.check.marginals.box import Box
 from certify.check.marginals.lumping.stages import Bag, StageTree, TreeWalk, packed
-from certify.check.marginals.lumping.strips import MOST_READING, strips_in
+from certify.check.marginals.lumping.strips import BYTES_A_STRIP, MOST_READING, Strip, strips_in
 from certify.check.marginals.odds import Odds, error_in_odds, most_odds, normalise
 from certify.check.marginals.problem import Problem
 from solvers.numerics.arrays import Flags, Floats, Integers, owners_of, positions_of
@@ -61,8 +61,9 @@ class Crossing:
             jumps = (self._firsts < strip.start) & (self._lasts >= strip.stop)
             require(not jumps.any(), "a factor jumps over a strip")
         shared = ranked.bytes + factors.bytes + _BYTES_AN_OUTCOME * problem.outcome_count
+        shared += BYTES_A_STRIP * len(self.strips)
         each = room_bytes(*self._room) + _BYTES_A_STATE * len(ranked.masses) + _BYTES_A_TABLE * self._room[1]
-        each += 32 * max((int(strip.tree.entry_offsets[-1]) for strip in self.strips), default=0)
+        each += factors.tables.nbytes + max(map(_bytes_to_read, self.strips), default=0)
         limits.require_memory(shared + each)
         threads = max(min(limits.threads, (limits.memory - shared) // 2 // each), 1)
         self.limits, self.spare = (
@@ -78,12 +79,12 @@ class Crossing:
     def _filed_factors(self, limits: Limits) -> Bag:
         """Their constants are dropped, which scales all weights alike."""
         graph = self._problem.graph
-        store = self._ranked.start(
-            "upper", 2 * graph.entry_count, graph.factor_count + 1, limits, graph.factor_count
-        )
+        room = 2 * graph.entry_count, graph.factor_count + 1
+        store = self._ranked.start("upper", *room, limits, graph.factor_count)
         control = store.controls[0]
         numbers = 1 + np.flatnonzero(store.tables["width"][1 : control["tables_used"]])
-        return packed(store, numbers, limits)._replace(error=control["error"])
+        left = replace(limits, memory=limits.memory - self._ranked.bytes - room_bytes(*room))
+        return packed(store, numbers, left)._replace(error=control["error"])
 
     @contextmanager
     def _walk(self, side: str, bags: list[Bag], tree: StageTree) -> Iterator[TreeWalk]:
@@ -119,6 +120,7 @@ class Crossing:
                 with self._walk(side, [met, *last], tree) as walk:
                     drive(walk, number, purpose)
                     bags[number] = walk.last_bag(replace(self.limits, memory=free))
+                del walk  # There is room for one at a time.
                 done, last, free = edge, [bags[number]], free - bags[number].bytes
 
         self.limits.map(one_pass, product((FORWARD, BACKWARD), SIGNS))
@@ -133,6 +135,7 @@ class Crossing:
             with self._walk(side, [inside._replace(error=self._factors.error), *passes], tree) as walk:
                 drive(walk, number, TREE)
             logs[side], rounding = walk.trail.entries, max(rounding, walk.trail.progress[0]["rounding"])
+            del walk  # There is room for one at a time.
             require(np.isfinite(logs[side]).all(), "the proof's arithmetic overflows")
         problem, alone = self._problem, np.flatnonzero((targets >= 0) & ~surrounded)
         if len(alone):
@@ -164,6 +167,12 @@ class Crossing:
         of_pairs = ranks[first] * problem.model.cardinalities[owners[second]] + ranks[second]
         by_rank, outcomes = problem.offsets[owners] + np.append(ranks, of_pairs), problem.outcomes(read)
         return box[by_rank[outcomes]].placed(outcomes, problem.outcome_count)
+
+
+def _bytes_to_read(strip: Strip) -> int:
+    """Both sides' entries, and four rows as long as the largest stage's."""
+    offsets = strip.tree.entry_offsets
+    return 8 * int(len(SIGNS) * offsets[-1] + 4 * np.diff(offsets).max(initial=0))
 
 
 @lean_kernel

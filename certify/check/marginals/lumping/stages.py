@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from certify.check.core.errors import OutOfMemory, Rejected
 from certify.check.core.limits import Limits
 from certify.check.log_z.lumping.rule import SIGNS, WORK_BETWEEN_LOOKS, Ranked
-from certify.check.log_z.lumping.steps import Words, file_table, sum_next
+from certify.check.log_z.lumping.steps import MOST_WORK_A_STEP, Words, file_table, sum_next
 from certify.check.log_z.lumping.tables import (
     DRAFT,
     NONE,
@@ -283,6 +283,8 @@ def _tabulate(store: LumpStore, trail: Trail, held: Integers, entries: Floats) -
     """Tables that lack the first held variable are added up apart, which takes fewer operations."""
     control, progress = store.controls[0], trail.progress[0]
     level, control.named, draft = trail.levels[progress.top], 0, new_draft(store)
+    if len(entries) * (level.stop - level.start) > MOST_WORK_A_STEP:
+        raise Rejected("one target takes too many operations")
     for variable in held:
         _name(store, trail, variable)
     for name in range(1, len(held)):

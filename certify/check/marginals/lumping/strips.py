@@ -14,6 +14,8 @@ from solvers.numerics.arrays import Flags, Integers, offsets_of, owners_of, posi
 # The entries of a table on a target and its neighbours, times the target's states, may not pass this.
 MOST_READING = 2**22
 _BYTES_A_HELD = 48
+# The Python objects of a strip and of its bags, however empty they are.
+BYTES_A_STRIP = 2**12
 
 
 class Strip(NamedTuple):
@@ -29,6 +31,7 @@ class Strip(NamedTuple):
 def strips_in(problem: Problem, witness: Witness, order: Integers, limits: Limits) -> list[Strip]:
     count, depths = len(order), witness.integers("depths", below=MOST_DEPTH)
     starts, stops = witness.integers("strips", (None, 2), below=count + 1).T
+    limits.require_memory(BYTES_A_STRIP * len(starts))
     rising = np.all(np.diff(starts) >= 0) and np.all(np.diff(stops) >= 0)
     require(rising and np.all(starts <= stops), "the strips are out of order")
     firsts = witness.offsets("stage_offsets", len(starts), total=len(depths))
