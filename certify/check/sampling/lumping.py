@@ -38,6 +38,8 @@ _LARGEST_LOG = 22.0
 _PAGE = 2**12
 # A copied table's record, and the arrays that are made from it.
 _BYTES_A_PIECE = 4 * TABLE.itemsize
+# Entries reserved at first. A memory limit may be more than the system would reserve.
+_RESERVED = 2**27
 
 
 def proposal(model: Model, witness: Witness, limits: Limits) -> Proposal:
@@ -47,7 +49,7 @@ def proposal(model: Model, witness: Witness, limits: Limits) -> Proposal:
     limits.require_memory(held + 8 * (filled + slots))
     store, page = ranked.start("upper", slots, tables, limits), np.empty(tables + _PAGE, TABLE)
     # Entries go straight to their place. Only the part of this that is filled takes up memory.
-    values = np.empty(min((limits.memory - held) // 8, filled + slots * (count + 1)))
+    values = np.empty(min((limits.memory - held) // 8, filled + slots + min(slots * count, _RESERVED)))
     values[:filled], masses = logs_of(ranked.masses), np.zeros(count, TABLE)
     counts, sizes = np.diff(ranked.offsets), np.full(count, _LARGEST_LOG)
     masses["start"], masses["width"] = ranked.offsets[:-1], 1
@@ -56,6 +58,8 @@ def proposal(model: Model, witness: Witness, limits: Limits) -> Proposal:
     while store.controls[0]["step"] < count:
         limits.require_time()
         limits.require_memory(held + 8 * (filled + slots))
+        if filled + slots > len(values):
+            values.resize(min((limits.memory - held) // 8, (filled + slots) * 5 // 4), refcheck=False)
         copied, filled = _copy_buckets(store, program, page, values, filled, sizes)
         pieces.append(page[:copied].copy())
         held += _BYTES_A_PIECE * copied

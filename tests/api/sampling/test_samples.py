@@ -74,6 +74,21 @@ def test_samples_follow_the_model_with_tables_forced_small(method, family):
     assert rejected
 
 
+def test_lumped_tables_are_not_reserved_up_to_a_generous_limit():
+    arrays = {"order": range(20_000), "masses": [1] * 40_000, "upper": [0] * 20_000}
+    proof = Proof("lumping", Witness(**arrays, cells=10**7, tables=30_000))
+    sampler = Sampler(FactorGraph([2] * 20_000), proof, Limits(memory=2**50))
+    assert sampler.ceiling == pytest.approx(20_000 * math.log(2))
+
+
+def test_lumped_tables_outgrow_their_reserve(monkeypatch):
+    model = FAMILIES["many_states"](np.random.default_rng(0))
+    proof = poor_proof(model, "lumping", size=2)
+    expected = drawn(Sampler(model, proof, Limits()), 100)
+    monkeypatch.setattr("certify.check.sampling.lumping._RESERVED", 0)
+    assert np.array_equal(drawn(Sampler(model, proof, Limits()), 100), expected)
+
+
 def test_the_test_tells_draws_that_were_not_rejected():
     sampler = Sampler(model := glass(9, 0.5), poor_proof(model, "truncation"), Limits())
     states, _ = sampler.sources[0].weighted(np.random.default_rng(0), 40_000)
