@@ -25,6 +25,8 @@ def read(text: bytes, energy: bool) -> FactorGraph:
         tokens.count(1, "the number of variables"),
         tokens.count(3, "the number of functions", 3),
     )
+    if len(tokens) <= _BOUND:
+        raise tokens.error(_BOUND, "the upper bound", "")
     states = tokens.integers(_BOUND + 1 + np.arange(count), "a variable's number of values", least=1)
     found: list[int] = []
     try:

@@ -7,6 +7,7 @@ import pytest
 import certify
 import solvers
 from solvers import InputError
+from solvers.formats import wcsp
 
 RING = "c covers of a ring\np cnf 4 4\n1 2 0\n2 3 0\n3 4 0\n1 4 0\n"
 COSTS = "name 2 3 3 100\n2 3\n2 0 1 1 2\n0 1 100\n1 2 0\n1 1 0 1\n2 3\n0 2 0\n"
@@ -97,6 +98,11 @@ def test_options_that_settle_a_refusal(read):
     assert_z(read(RING + "1 3 0", miscounts="allow"), 6)
     assert read(COSTS.replace("100", "5"), convention="energy").digest == read(COSTS).digest
     assert_z(read(RING, file_format="edges", convention="ising"), 16)
+
+
+def test_a_cost_file_that_ends_in_its_header_is_refused():
+    with pytest.raises(InputError, match="ends before the upper bound"):
+        wcsp.read(b"name 0 3 0", energy=False)
 
 
 def test_the_conversion_of_dimods_json_works_as_told(saved, tmp_path, monkeypatch):
