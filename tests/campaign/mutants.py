@@ -45,12 +45,17 @@ _TESTS = (
     "tests/generate/logic/test_structure.py::test_tables_on_other_variables_are_not_merged",
     "tests/generate/logic/test_structure.py::test_a_false_lemma_is_rejected",
     "tests/generate/marginals/test_dense_marginals.py::test_couplings_whose_eigenvalues_span_one_are_refused",
+    "tests/generate/marginals/test_lumped_passes.py::test_a_faulty_witness_is_refused",
+    "tests/generate/marginals/test_lumped_passes.py::test_a_surrounded_table_has_a_bounded_size",
     "tests/generate/marginals/test_softened_marginals.py::test_a_faulty_proof_is_refused",
 )
 # No input can tell these from their mutants. docs/soundness.md says why.
 _REDUNDANT = (
     "marginals/reductions.py:components: len(models)",
     "marginals/logic.py:barren: problem.graph.factor_count",
+    "marginals/lumping/rule.py:bound: -1",
+    "marginals/lumping/rule.py:bound: problem.target_count",
+    "marginals/dense/callen.py:WeakCouplings.rounds: up(len(noise) ** 0.5)",
     "marginals/weitz.py:_prepare: UNIT",
 )
 _STUCK_SECONDS, _MOST_MEMORY = 10, 3 * 2**30

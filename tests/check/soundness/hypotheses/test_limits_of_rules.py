@@ -16,6 +16,8 @@ from certify.check.log_z.signed import rule as signed
 from certify.check.log_z.signed import tables as long_tables
 from certify.check.log_z.statement import replay
 from certify.check.log_z.truncation.machine import Programs
+from certify.check.marginals.lumping.stages import TreeWalk
+from certify.check.marginals.lumping.strips import strips_in
 from certify.check.marginals.problem import Problem
 from certify.check.moments.observable import Observable
 from certify.check.tables.clauses import Clauses
@@ -30,6 +32,7 @@ from tests.check.soundness.hypotheses.witnesses import (
     node,
 )
 from tests.generate.log_z.boundary.grids import witness_for
+from tests.generate.marginals.test_lumped_passes import on_chain
 
 LIMITS = Limits(threads=1)
 NO_TRIANGLES = {"corners": np.zeros((0, 3), int), "negated": np.zeros((0, 3), int), "multipliers": []}
@@ -129,6 +132,28 @@ def test_a_lumped_step_with_no_word_or_with_inflated_tables(words, largest, reas
     store.tables["largest"] = largest
     with pytest.raises(certify.Rejected, match=reason):
         lumping._obey(store, np.zeros(1, np.int32)[:words])
+
+
+def test_lumped_marginals_that_overflow(monkeypatch):
+    obey = TreeWalk.obey
+    monkeypatch.setattr(
+        TreeWalk, "obey", lambda walk, *rest: (obey(walk, *rest), walk.trail.entries.fill(np.inf))
+    )
+    with pytest.raises(certify.Rejected, match="overflows"):
+        on_chain()
+
+
+@pytest.mark.parametrize("target", [-2, 1])
+def test_strips_validate_their_own_targets(target):
+    arrays = {
+        "depths": [0],
+        "strips": [[0, 1]],
+        "stage_offsets": [0, 1],
+        "summed": [],
+        "summed_offsets": [0, 0],
+    }
+    with pytest.raises(certify.Rejected, match="'targets' has an entry outside"):
+        strips_in(Problem(SPIN), Witness(**arrays, targets=[target]), np.arange(1), LIMITS)
 
 
 def test_a_row_that_overflows():

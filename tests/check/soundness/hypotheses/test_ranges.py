@@ -136,6 +136,7 @@ INTEGERS = [
     ("signed", "signed", "gates terms order bits"),
     ("triangles", "triangles", "corners"),
     ("marginals-callen", "callen", "rounds"),
+    ("marginals-lumping", "lumping", "depths strips summed targets"),
     ("marginals-mixture", "mixture", "averaged"),
     ("marginals-quadratic", "quadratic", "order"),
     ("moments-terms", "claim", "quantity arities"),

@@ -36,6 +36,10 @@ def test_a_root_of_the_wrong_build(name, change, reason):
 @pytest.mark.parametrize(
     ("proof", "reason"),
     [
+        (
+            node("lumping", order=[0, 1], masses=[1] * 4, cells=99, tables=20, upper=[1, 1, 2, 0, 0]),
+            "left over",
+        ),
         (TRIVIAL, "no rule to draw from"),
         (node("soften", TRIVIAL, depths=[1]), "no leaf to draw from"),
         (replace(PARABOLAS, children=(TRIVIAL,)), "no leaf to draw from"),

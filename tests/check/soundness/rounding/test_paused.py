@@ -22,7 +22,9 @@ def test_reading_pays_for_the_weights_and_the_conditionals(calls):
     read_from(CHAIN)
     of_weight, of_conditional = EXPONENTIAL + gamma(4), 2 * 2.0**-34 + 2 * EXPONENTIAL + gamma(2050)
     assert_covers(widenings[0].arguments[1], 2 * of_weight, 2 * of_conditional)
-    assert_covers(odds.error_in_odds(0.0, 4) / (1 + 2.0**-11), 2 * of_weight, 2 * (of_conditional - 2.0**-33))
+    assert_covers(
+        odds.error_in_odds(0.0, 4) / (1 + 2.0**-10), 2 * of_weight, 2 * (of_conditional - 2.0**-33), u
+    )
 
 
 def test_the_gap_between_the_sides_covers_both_slacks(calls):
