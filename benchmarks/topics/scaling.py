@@ -113,6 +113,9 @@ CALLS: dict[str, Callable[[Case], Any]] = {
     "log_z(risk=)": lambda case: certify.log_z(case.model, **_AT_RISK),
     "marginals(risk=)": lambda case: certify.marginals(case.model, **_AT_RISK),
     "moments(risk=)": lambda case: certify.moments(case.model, **_AT_RISK),
+}
+# These add the same draws to calls that are timed above, so one shape will do.
+ON_THE_GRID: dict[str, Callable[[Case], Any]] = {
     "audit(risk=)": lambda case: certify.audit(case.model, **_AT_RISK),
     "report(risk=)": lambda case: certify.report(case.model, case.stem.with_suffix(".html"), **_AT_RISK),
     "sweep(risk=)": lambda case: certify.sweep(case.model, [1.0], workers=1, **_AT_RISK),
@@ -121,11 +124,11 @@ CALLS: dict[str, Callable[[Case], Any]] = {
 }
 
 
-def _seconds(call: Callable[[Case], Any], case: Case) -> str:
+def _seconds(call: Callable[..., Any], *arguments: Any) -> str:
     """Without loading kernels. A dash stands for a model that the call refuses."""
     start = clock()
     try:
-        call(case)
+        call(*arguments)
     except certify.InputError:
         return "–"
     except certify.LimitReached:
@@ -135,7 +138,8 @@ def _seconds(call: Callable[[Case], Any], case: Case) -> str:
 
 def time_calls(shape: str, folder: Path) -> None:
     cases = [Case(shape, size, folder) for size in SHAPES[shape][1]]
-    rows = ([f"`{name}`", *(_seconds(call, case) for case in cases)] for name, call in CALLS.items())
+    calls = CALLS | ON_THE_GRID if shape == "grid" else CALLS
+    rows = ([f"`{name}`", *(_seconds(call, case) for case in cases)] for name, call in calls.items())
     print_table([shape, "tiny", "usual", "tenfold"], rows)
 
 
@@ -169,7 +173,7 @@ def time_inputs(folder: Path) -> None:
         (path := folder / f"{side}.{extension}").write_text(text_of(side**2))
         return partial(solvers.read, path)
 
-    def seconds(side: int) -> dict[str, float]:
+    def seconds(side: int) -> dict[str, str]:
         calls = {f"read .{kind}": reader(kind, text_of, side) for kind, text_of in texts.items()} | {
             "triangular": partial(families.triangular, (side, side), **_WEAK),
             "hard_core": partial(families.hard_core, (side, side)),
@@ -177,11 +181,11 @@ def time_inputs(folder: Path) -> None:
             "blume_capel": partial(families.blume_capel, (side, side), **_WEAK),
             "hopfield, 10 patterns": partial(families.hopfield, 2 * side, 10),
         }
-        return {name: timed(call, 2)[1] for name, call in calls.items()}
+        return {name: _seconds(call) for name, call in calls.items()}
 
     texts = {"cnf": _cnf, "wcsp": _wcsp, "bif": _bif}
     columns = [seconds(side) for side in SHAPES["grid"][1]]
-    rows = ([name, *(f"{column[name]:.3f}" for column in columns)] for name in columns[0])
+    rows = ([name, *(column[name] for column in columns)] for name in columns[0])
     print_table(["input", "tiny", "usual", "tenfold"], rows)
 
 
@@ -229,5 +233,5 @@ def run() -> None:
         for shape in SHAPES:
             time_calls(shape, Path(folder))
         time_inputs(Path(folder))
-        for size in SHAPES["grid"][1]:
+        for size in SHAPES["grid"][1][1:]:
             time_commands(size, Path(folder))

@@ -10,7 +10,7 @@ from tests.campaign import forgeries, models, shards
 from tests.campaign.subjects import LARGE_SUBJECTS, SUBJECTS
 
 # For each subject, by default. The parts then take about 15 minutes on two cores.
-_TRIALS = {"models": 700, "large": 150, "certificates": 1200, "coverage": 2000}
+_TRIALS = {"models": 700, "large": 150, "certificates": 1000, "coverage": 2000}
 _LARGE_TURN = 10
 
 

@@ -134,6 +134,14 @@ def test_a_lumped_step_with_no_word_or_with_inflated_tables(words, largest, reas
         lumping._obey(store, np.zeros(1, np.int32)[:words])
 
 
+def test_a_large_table_of_held_variables_with_many_terms():
+    factors = [((v, 2), np.ones(2048)) for v in range(2)] + [((2,), [1, 2])] * 1024
+    arrays = {"strips": [[0, 3]], "summed": [], "summed_offsets": [0, 0, 0], "surrounded": [0, 1]}
+    arrays |= {"lower": [], "upper": [], "lower_offsets": [0] * 4, "upper_offsets": [0] * 4}
+    with pytest.raises(certify.Rejected, match="too many operations"):
+        on_chain(FactorGraph([1024, 1024, 2], factors), masses=[1] * 2050, cells=2**22, tables=2000, **arrays)
+
+
 def test_lumped_marginals_that_overflow(monkeypatch):
     obey = TreeWalk.obey
     monkeypatch.setattr(

@@ -35,7 +35,10 @@ def test_the_honest_witness_is_accepted():
         ({"order": [0, 0], "order_offsets": [0, 2, 2]}, "twice"),
         ({"upper": STEP, "upper_offsets": [0, 0, len(STEP)]}, "pauses elsewhere"),
         (
-            {"upper": [*STEP, OPEN, 0, GATHER, 0], "upper_offsets": [0, len(STEP) + 4, len(STEP) + 4]},
+            {
+                "upper": [*STEP, OPEN, 0, GATHER, 0, *STEP],
+                "upper_offsets": [0, len(STEP) + 4, 2 * len(STEP) + 4],
+            },
             "pauses",
         ),
         ({"upper": [2**31, *STEP[1:], *STEP]}, "'upper' has an entry outside"),

@@ -10,9 +10,9 @@ from certify.check.log_z.truncation import frontier
 from certify.check.log_z.truncation.state import new_machine
 from certify.check.marginals import odds, paused
 from certify.check.marginals.box import Box
-from solvers import FactorGraph
+from solvers import FactorGraph, Ising
 from tests.check.soundness.programs import CHAIN, read_from, stages_for
-from tests.check.soundness.rounding.allowances import EPSILON, assert_covers, gamma, u
+from tests.check.soundness.rounding.allowances import EPSILON, assert_covers, assert_covers_exactly, gamma, u
 
 EXPONENTIAL = EPSILON + 2 * 710 * u
 
@@ -33,6 +33,14 @@ def test_the_gap_between_the_sides_covers_both_slacks(calls):
     read_from(flat, **stages_for(flat, [[0]], 1, ()))
     # Summing out the free spin pays one series on each side, and each error counts twice.
     assert_covers(scalings[0].arguments[2], 2 * 2 * 2.0**-34)
+
+
+def test_the_gap_between_the_sides_is_rounded_up(calls):
+    tables, scalings = calls(frontier.PausedPass, "table"), calls(paused, "exponentials")
+    read_from(Ising.from_edges(CHAIN.i, CHAIN.j, 0.3, CHAIN.h))
+    (_, low, below), (_, high, above) = (call.result for call in tables)
+    peaks = -scalings[0].arguments[1], scalings[1].arguments[1]
+    assert_covers_exactly(scalings[0].arguments[2], *peaks, high, -low, below, above)
 
 
 def test_a_frontier_adds_its_errors_to_the_slack_that_it_was_given():
