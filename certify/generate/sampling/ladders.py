@@ -146,6 +146,7 @@ def lumping(model: Model, rng: np.random.Generator, limits: Limits) -> list[Ladd
     with start_up():
         from certify.generate.log_z.lumping.courses import Course, masses_for, orders_for
         from certify.generate.log_z.lumping.passes import FIRST_PRICE, least_seconds, sweep
+        from certify.generate.log_z.lumping.rehearsal import CHEAP_PRICE, corrected_masses
         from certify.generate.log_z.truncation.pace import LOWEST_PRICE
 
     graph = to_factor_graph(model)
@@ -155,9 +156,14 @@ def lumping(model: Model, rng: np.random.Generator, limits: Limits) -> list[Ladd
         yield delay * (seconds := least_seconds(graph))
         course, price = Course(next(orders), masses()), FIRST_PRICE
         while price > LOWEST_PRICE:
-            yield sweep(graph, course, price, limits, sides=("upper",)).bound.proof
+            yield (proof := sweep(graph, course, price, limits, sides=("upper",)).bound.proof)
             seconds *= _GROWTH
             price /= _CHEAPENING ** ((yield seconds) or 1.0)
+            if (
+                price > CHEAP_PRICE
+                and (better := corrected_masses(graph, proof.witness, rng, limits)) is not None
+            ):
+                course = course._replace(masses=better)
 
     return [ladder(1), ladder(4)]
 

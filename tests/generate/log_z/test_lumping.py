@@ -9,8 +9,9 @@ import certify
 from certify.api.log_z.run import certificate_for
 from certify.check.core.limits import Limits
 from certify.check.log_z.statement import prove, replay
-from certify.generate.log_z.lumping.courses import Course
+from certify.generate.log_z.lumping.courses import Course, masses_for
 from certify.generate.log_z.lumping.passes import sweep
+from certify.generate.log_z.lumping.rehearsal import corrected_masses
 from certify.reference import checker as reference
 from solvers import FactorGraph, families
 from solvers.models import to_factor_graph
@@ -107,3 +108,16 @@ def test_small_tables_are_narrow_where_few_states_are_likely():
 def test_the_default_run_finds_it():
     result = certify.log_z(image(30, 7), width=0.5, time=600)
     assert result.upper_method == "lumping" and result.width <= 0.5
+
+
+def test_draws_from_an_upper_bound_show_the_clashes_that_it_forgot():
+    rng, pairs = np.random.default_rng(0), zip(*np.triu_indices(14, 1), strict=True)
+    clashes = [(pair, rng.normal(0, 0.3, 144) - 30 * (rng.random(144) < 0.1)) for pair in pairs]
+    model = FactorGraph([12] * 14, clashes + [((v,), rng.normal(0, 3, 12)) for v in range(14)], log=True)
+    course, limits, widths = Course(np.arange(14), masses_for(model, None)), Limits(threads=1), []
+    for _ in range(4):
+        bound = sweep(model, course, 1e-6, limits).bound
+        widths.append(bound.interval.width)
+        if (masses := corrected_masses(model, bound.proof.witness, rng, limits)) is not None:
+            course = course._replace(masses=masses)
+    assert min(widths) < 0.9 * widths[0]

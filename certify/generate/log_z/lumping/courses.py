@@ -12,7 +12,7 @@ from certify.generate.orders.fill import fill_order
 from certify.generate.orders.front import front_orders
 from solvers.message_passing.propagation import belief_propagation
 from solvers.models import FactorGraph
-from solvers.numerics.arrays import Integers
+from solvers.numerics.arrays import Floats, Integers
 
 _ROUNDS, _DAMPING = 20, 0.2
 # A mass is a belief to this power, since BP is too sure of itself, and a bound is decided at rarer states.
@@ -28,15 +28,19 @@ class Course(NamedTuple):
 def masses_for(graph: FactorGraph, seconds: float | None) -> Integers:
     """BP may take that many seconds."""
     found = belief_propagation(graph, max_iterations=_ROUNDS, damping=_DAMPING, time=seconds, threads=1)
-    beliefs = np.nan_to_num(np.concatenate(list(found.marginals))).clip(0, 1)
-    # Eight binary digits of a mass are enough, and compress well.
-    digits, powers = np.frexp(beliefs**_TEMPER * (MASSES_BELOW / 2))
+    return whole_masses(np.nan_to_num(np.concatenate(list(found.marginals))).clip(0, 1) ** _TEMPER)
+
+
+def whole_masses(chances: Floats) -> Integers:
+    """Eight binary digits of a mass are enough, and compress well."""
+    digits, powers = np.frexp(chances * (MASSES_BELOW / 2))
     return np.asarray(np.ldexp(np.floor(256 * digits), powers - 8).astype(np.int64).clip(1))
 
 
-def orders_for(graph: FactorGraph, limits: Limits) -> Iterator[Integers]:
-    """The likeliest to be best comes first."""
+def orders_for(graph: FactorGraph, limits: Limits, *, reversible: bool = False) -> Iterator[Integers]:
+    """The likeliest to be best comes first. A `reversible` order is about as good from its other end."""
     sweeps = front_orders(graph.graph)
     yield next(sweeps)
-    yield fill_order(graph.graph, graph.cardinalities, limits, cap=32)
+    if not reversible:
+        yield fill_order(graph.graph, graph.cardinalities, limits, cap=32)
     yield from islice(sweeps, _SWEEPS - 1)

@@ -23,7 +23,7 @@ from certify.generate.log_z.truncation.passes import (
     Request,
     Style,
 )
-from certify.generate.scheduler.worker import SOMETIMES, USUALLY, Forecast, Side, Turn
+from certify.generate.scheduler.worker import SELDOM, SOMETIMES, USUALLY, Forecast, Side, Turn
 from solvers.models import Ising, Model
 from solvers.numerics.arrays import Integers, offsets_of
 
@@ -54,6 +54,8 @@ _LENGTHENING = 5
 # A rival is tried again if its cost was within this factor of the leader's. The second is for a skimmer.
 _CLOSE, _CLOSE_SKIMMING = 1.15, 1.5
 _CONTENDERS_KEPT = 3
+# With more states than this, digits hide the couplings, and `lumping` is narrower.
+_MANY_STATES = 8
 
 
 @dataclass(eq=False)
@@ -93,6 +95,8 @@ class Truncation(Method):
 
     @staticmethod
     def promise(model: Model) -> float:
+        if model.cardinalities.max(initial=0) > _MANY_STATES:
+            return SELDOM
         return SOMETIMES if suits_matrices(model) else USUALLY
 
     def at_size(self, size: int, limits: Limits) -> Bound:

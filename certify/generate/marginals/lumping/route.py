@@ -7,9 +7,10 @@ import numpy as np
 
 from certify.check.core.limits import Limits, clock
 from certify.check.marginals.problem import Problem
-from certify.generate.log_z.lumping.courses import Course, masses_for, orders_for
+from certify.generate.log_z.lumping.courses import masses_for, orders_for
 from certify.generate.log_z.lumping.method import Lumping
 from certify.generate.log_z.lumping.passes import FIRST_PRICE, HIGHEST_PRICE, least_seconds
+from certify.generate.log_z.lumping.rehearsal import Rehearsal
 from certify.generate.log_z.truncation.pace import ELASTICITY, LOWEST_PRICE, PassBudget
 from certify.generate.marginals.lumping.layout import StripLayout, lay_out
 from certify.generate.marginals.lumping.runs import FinishedRun, RunPlan, run
@@ -25,6 +26,8 @@ _READING_MEMORY, _BYTES_AN_ENTRY = 0.25, 32
 _TREES = 6.0
 # A trial reads about this share of the strips. Another follows while it took under this share of the run.
 _SAMPLE, _TRIAL = 0.04, 0.02
+# The share of the time left that a rehearsal may take in one turn.
+_REHEARSAL = 0.06
 # Widths in log odds go about as the price to this power.
 _NARROWING = 0.42
 # A run that is expected to multiply the widths by less than this may take all the time that is left, unless
@@ -65,7 +68,7 @@ class LumpedPasses(Route):
         super().__init__(problem, rng)
         self.finished = bool(Lumping.obstacle(problem.model))
         self._forecast = Forecast(0.0, USUALLY)
-        self._course: Course | None = None
+        self._rehearsal: Rehearsal | None = None
 
     def forecast(self, limits: Limits) -> Forecast:
         return self._forecast
@@ -74,16 +77,19 @@ class LumpedPasses(Route):
         turn, one_pass = stretched(turn), least_seconds(self.problem.model)
         share = len(turn.targets) / self.problem.model.variable_count
         self.finished = one_pass * (2 + _TREES * share) / turn.limits.threads > turn.limits.remaining
-        if self._course is None:
+        if self._rehearsal is None:
             self._forecast = Forecast(one_pass, USUALLY)
         if self.finished or self._forecast.seconds > 2 * turn.remaining:
             return
         left = min(turn.share * turn.limits.remaining, 1e6)
         longest = left if left < _LONGER * max(turn.remaining, _TREES * one_pass) else turn.remaining
         ends = clock() + max(longest, turn.remaining)
-        if self._course is None:
+        if self._rehearsal is None:
             graph = self.problem.graph
-            self._course = Course(next(orders_for(graph, turn.limits)), masses_for(graph, 2 * one_pass))
+            orders = orders_for(graph, turn.limits, reversible=True)
+            self._rehearsal = Rehearsal(graph, orders, masses_for(graph, 2 * one_pass), self.rng)
+        list(self._rehearsal.go_on(min(longest, _REHEARSAL * left), turn.limits))
+        self._course = self._rehearsal.course
         layout = self._layout(turn.targets, longest, turn.limits)
         first, trial = self._tried(layout, ends, turn)
         floor = min(self._price_for_width(trial, turn), trial.price)
@@ -98,7 +104,6 @@ class LumpedPasses(Route):
             self._forecast = self._forecast._replace(seconds=_GROWTH * (clock() - began))
 
     def _layout(self, targets: Integers, seconds: float, limits: Limits) -> StripLayout:
-        assert self._course is not None
         entries = min(
             _READING * seconds * limits.threads / _ENTRY, _READING_MEMORY * limits.memory / _BYTES_AN_ENTRY
         )
@@ -123,7 +128,6 @@ class LumpedPasses(Route):
         return first, trial
 
     def _trial(self, layout: StripLayout, sample: StripLayout, price: float, limits: Limits) -> _StripTrial:
-        assert self._course is not None
         targets, total = sample.targets[sample.targets >= 0], int((layout.targets >= 0).sum())
         done = run(self.problem, self._course, sample, total, RunPlan(price), limits)
         if len(targets) == total:
@@ -146,7 +150,6 @@ class LumpedPasses(Route):
         floor: float,
         limits: Limits,
     ) -> None:
-        assert self._course is not None
         now, available = clock(), 0.995 * limits.remaining
         aim, limit = min(0.99 * seconds, 0.985 * available), min(1.1 * seconds, available)
         price = max(_price_for(first, trial, aim), floor)
