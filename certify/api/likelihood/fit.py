@@ -24,12 +24,15 @@ from certify.generate.orders.fill import fill_order
 from solvers.errors import InputError
 from solvers.models import Ising, Model, is_ising, to_factor_graph, to_ising
 from solvers.numerics.arrays import Floats, Integers
+from solvers.numerics.clock import start_up
 
 # Numbers held at once while rows are stacked, and table entries made while they are summed out.
 _CELLS_A_STACK = 2**20
 _ENTRIES_A_BATCH = 2**22
 # A row that needs more entries than this is better left to the search, whose exact method is quicker.
 _ENTRIES_A_ROW = 2**20
+# So is one whose layer takes more seconds than this, since a search may stop at a width.
+_LONGEST_LAYER = 0.25
 _SHORTEST_SEARCH = 0.005
 # With less time than this for each row, a race among all methods would use it up before any gave a bound.
 _SECONDS_TO_RACE = 0.25
@@ -108,6 +111,12 @@ class Fit:
                     interval = _summed_out(own, (np.cumsum(kept) - 1)[order[kept[order]]], limits)
                     left &= ~chosen
                     yield _Stack(count, rows[chosen], interval, settled=True)
+            for row in np.flatnonzero(left) if isinstance(model, Ising) and model.variable_count else ():
+                own = stacked(self._row_model, rows[[row]])
+                if (summed := _summed_over_layer(own, limits.remaining / left.sum(), limits)) is None:
+                    break
+                left[row] = False
+                yield _Stack(count, rows[[row]], summed, settled=True)
         except LimitReached:
             pass
         if left.any():
@@ -198,3 +207,15 @@ def _plan(model: Model, rows: Any, limits: Limits) -> tuple[Integers, Integers, 
 def _summed_out(model: Model, order: Integers, limits: Limits) -> Interval:
     reduction = Reduction(model, "sum-out", limits, Witness(order=order))
     return reduction.conclude([prove(reduction.parts[0], "trivial", Limits())]).interval
+
+
+def _summed_over_layer(model: Model, seconds: float, limits: Limits) -> Interval | None:
+    """As for the hidden units of an RBM. None if there is no layer to sum in about that time."""
+    with start_up():
+        from certify.generate.log_z.dense.autoregressive import seconds_to_sum, small_layer
+
+    assert isinstance(model, Ising)
+    layer = small_layer(model)
+    if layer is None or seconds_to_sum(model, layer, limits.threads) > min(2 * seconds, _LONGEST_LAYER):
+        return None
+    return prove(model, "layer", limits, layer=layer).interval

@@ -177,3 +177,16 @@ def test_a_comparison_needs_both_models_to_read_the_same_data():
     fewer = families.lattice(2).described(variable_names=("a", "b"))
     with pytest.raises(InputError, match="column 3"):
         certify.compare(SPINS, fewer, pd.DataFrame({"a": [1], "b": [0], "c": [1]}))
+
+
+def test_rows_with_many_missing_pixels_are_summed_over_the_hidden_layer():
+    rng = np.random.default_rng(0)
+    weights, rows = rng.normal(0, 0.5, (60, 16)), rng.integers(0, 2, (6, 60)).astype(float)
+    rows[rng.random(rows.shape) < 0.6] = np.nan
+    model = certify.families.rbm(weights)
+    found = certify.log_likelihood(
+        model, rows, columns=range(60), methods=["mean-field"], width=1e9, time=600
+    )
+    each = [certify.log_z(model.given({v: int(x) for v, x in enumerate(row) if x == x})) for row in rows]
+    truth = sum(row.lower for row in each) - len(rows) * certify.log_z(model).lower
+    assert found.open_rows == 0 and truth in found
