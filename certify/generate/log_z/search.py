@@ -15,12 +15,13 @@ from certify.generate.log_z.method import DEFAULT_METHODS
 from certify.generate.scheduler.schedule import Bid, opening, turns
 from certify.generate.scheduler.worker import Side, Turn
 from certify.generate.simplify import Simplified, simplify
-from solvers.models import Model
+from solvers.models import Ising, Model
 from solvers.numerics.arrays import Floats
 from solvers.numerics.clock import start_up
 
 # The rest holds the best proofs, and what other methods keep between their turns.
 _MEMORY_FOR_A_TURN = 0.85
+_HUB_DEGREE = 200
 
 
 class LogZSearch:
@@ -87,7 +88,8 @@ class LogZSearch:
     def _compete(self, names: Sequence[str], seed: int) -> None:
         # The first method opens alone, so that a model which it settles never loads the others.
         self._enter(names[:1], seed)
-        self._play(opening(self.contests, self.limits))
+        if not any(_has_hub(contest.model) for contest in self.contests):
+            self._play(opening(self.contests, self.limits))
         if not self._reached() and self.limits.remaining > 0:
             self._enter(names[1:], seed)
             self._play(turns(self.contests, self.limits))
@@ -164,6 +166,11 @@ class LogZSearch:
             name: simplified.assemble([contest.reached_by(name) for contest in contests]).interval.claimable()
             for name in names
         }
+
+
+def _has_hub(model: Model) -> bool:
+    """A hub may belong to a small layer, whose sum is many times quicker than elimination."""
+    return isinstance(model, Ising) and np.bincount(np.append(model.i, model.j)).max(initial=0) > _HUB_DEGREE
 
 
 def bound_log_z(model: Model, limits: Limits, width: float, seed: int = 0) -> tuple[Bound, bool]:

@@ -57,6 +57,8 @@ _CLAIM = 7.5
 _COARSEST_ERROR, _FINEST_ERROR = LARGEST_ERROR / 4, 1e-10
 # Other methods usually reach this width before a survey would end.
 _EASY_WIDTH = 3.0
+# They may reach this width for each variable, so they first get this share of the time that it would take.
+_MODEST_WIDTH, _HEAD_START = 1e-7, 0.5
 # Sweeping is worth it if the width so far falls this many times. Other methods gain about as much by going
 # on.
 _WORTHWHILE = 30.0
@@ -72,7 +74,7 @@ class Boundary(Method):
         super().__init__(model, rng)
         self._layout: GridLayout | None = None
         self._survey: Survey | None = None
-        self._surveys, self._is_usual = 0, False
+        self._surveys, self._is_usual, self._waits_until = 0, False, -math.inf
         # The far sweep and its tolerances serve every pass.
         self._far: tuple[RowSweep, list[float]] | None = None
         self._caution = self._slowness = 1.0
@@ -95,7 +97,9 @@ class Boundary(Method):
             return Forecast(_TO_LAY_OUT * self.model.variable_count, self._first_promise())
         if self._survey is None or self._needs_survey():
             seconds = _SURVEYS_TO_FINISH * _CELLS_TO_SURVEY * A_CELL * self._layout.grid.size
-            return Forecast(seconds, USUALLY, seconds) if self._is_usual else Forecast(seconds, SELDOM)
+            if not self._is_usual:
+                return Forecast(seconds, SELDOM)
+            return Forecast(seconds, USUALLY, seconds if clock() >= self._waits_until else None)
         seconds = self._seconds(self._survey, self._wanted, _RISES[-1], limits) / _SHARE_OF_TURN
         return Forecast(seconds, SOMETIMES) if self._has_bound else Forecast(seconds, USUALLY, seconds)
 
@@ -104,6 +108,8 @@ class Boundary(Method):
         if self._layout is None:
             self._lay_out()
             self._is_usual &= turn.width < _EASY_WIDTH
+            if turn.width > _MODEST_WIDTH * self.model.variable_count:
+                self._waits_until = clock() + _HEAD_START * self.forecast(turn.limits).seconds
         bound = None
         with blas_threads(1):
             while not (bound or self.finished) and self.forecast(turn.limits).seconds <= 1.2 * turn.remaining:

@@ -24,7 +24,8 @@ from solvers.models import Ising, Model
 from solvers.numerics.arrays import Integers
 
 _LAYER_SPINS_A_SIZE = 3
-_SECONDS_TO_SCAN_AN_EDGE = 2e-8
+# Looking for a layer waits for a turn that is long enough, unless it is over within the second figure.
+_SECONDS_TO_SCAN_AN_EDGE, _FREE_SCAN = 2e-8, 1e-3
 # An exact sum is waited for if it fits in this share of the time left.
 _SHARE_TO_SUM = 0.85
 
@@ -34,7 +35,10 @@ class Autoregressive(Staged):
 
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         super().__init__(model, rng)
-        self._seconds_to_sum: float | None = None
+        self._seconds_to_scan = _SECONDS_TO_SCAN_AN_EDGE * (
+            len(require_ising(model).J) + model.variable_count
+        )
+        self._allowed = _FREE_SCAN
 
     @staticmethod
     def obstacle(model: Model) -> str | None:
@@ -45,21 +49,26 @@ class Autoregressive(Staged):
     def _layer(self) -> Integers | None:
         return small_layer(require_ising(self.model))
 
+    def _seconds_to_sum(self, limits: Limits) -> float | None:
+        """None if there is no layer, or no time for its sum."""
+        if self._layer is None:
+            return None
+        seconds = seconds_to_sum(require_ising(self.model), self._layer, limits.threads)
+        return seconds if seconds < _SHARE_TO_SUM * limits.remaining else None
+
     def forecast(self, limits: Limits) -> Forecast:
-        return super().forecast(limits)._replace(to_finish=self._seconds_to_sum)
+        seconds = self._seconds_to_sum(limits) if self._seconds_to_scan < self._allowed else None
+        return super().forecast(limits)._replace(to_finish=seconds)
 
     def improve(self, turn: Turn) -> Iterator[Bound]:
-        model, limits = require_ising(self.model), turn.limits
-        if _SECONDS_TO_SCAN_AN_EDGE * (len(model.J) + model.variable_count) > turn.remaining:
+        self._allowed = max(self._allowed, turn.remaining)
+        if self._seconds_to_scan > self._allowed:
             return
-        if self._layer is not None:
-            seconds = seconds_to_sum(model, self._layer, limits.threads)
-            self._seconds_to_sum = seconds if seconds < _SHARE_TO_SUM * limits.remaining else None
+        if self._layer is not None and (seconds := self._seconds_to_sum(turn.limits)) is not None:
             if seconds < turn.remaining:
                 self.finished = True
-                yield prove(model, "layer", limits, layer=self._layer)
-            if self.finished or self._seconds_to_sum is not None:
-                return
+                yield prove(self.model, "layer", turn.limits, layer=self._layer)
+            return
         yield from super().improve(turn)
 
     def at_size(self, size: int, limits: Limits) -> Bound:
