@@ -189,4 +189,4 @@ def test_rows_with_many_missing_pixels_are_summed_over_the_hidden_layer():
     )
     each = [certify.log_z(model.given({v: int(x) for v, x in enumerate(row) if x == x})) for row in rows]
     truth = sum(row.lower for row in each) - len(rows) * certify.log_z(model).lower
-    assert found.open_rows == 0 and truth in found
+    assert truth in found and found.width == pytest.approx(len(rows) * found.log_z.width)
