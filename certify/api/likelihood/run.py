@@ -48,9 +48,10 @@ def log_likelihood(
 ) -> Likelihood:
     """Prove an interval on the log-likelihood of the data. A missing cell is summed over.
 
-    A row's missing cells are summed out exactly where that takes up to 2²⁰ table entries. Harder rows, and
-    any that the time does not reach, get bounds from the methods of `certify.log_z`; a note says what they
-    add. A row of probability 0 makes the result [-inf, -inf]. Reading the data does not count against `time`.
+    A row's missing cells are summed out exactly where that takes up to 2²⁰ table entries, or where they lie
+    behind a small layer, as in an RBM. Harder rows, and any that the time does not reach, get bounds from the
+    methods of `certify.log_z`; a note says what they add. A row of probability 0 makes the result [-inf,
+    -inf]. Reading the data does not count against `time`.
 
     Args:
         data: a path, a two-dimensional array, a pandas frame or a dimod SampleSet, with a row a sample.
