@@ -139,7 +139,9 @@ def test_a_large_table_of_held_variables_with_many_terms():
     arrays = {"strips": [[0, 3]], "summed": [], "summed_offsets": [0, 0, 0], "surrounded": [0, 1]}
     arrays |= {"lower": [], "upper": [], "lower_offsets": [0] * 4, "upper_offsets": [0] * 4}
     with pytest.raises(certify.Rejected, match="too many operations"):
-        on_chain(FactorGraph([1024, 1024, 2], factors), masses=[1] * 2050, cells=2**22, tables=2000, **arrays)
+        on_chain(
+            FactorGraph([1024, 1024, 2], factors), masses=[1] * 2050, cells=2**22, tables=10**4, **arrays
+        )
 
 
 def test_lumped_marginals_that_overflow(monkeypatch):
