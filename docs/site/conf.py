@@ -89,7 +89,7 @@ def _row(parameter: Any) -> str:
         usage = f"{', '.join([*parameter.opts, *parameter.secondary_opts])} {parameter.metavar or ''}".strip()
     else:
         usage = parameter.metavar or parameter.name.upper()
-    default = "" if isinstance(parameter.default, bool | None) else parameter.default
+    default = parameter.default if type(parameter.default) in (int, float, str) else ""
     cells = f"`{usage}`", str(default), parameter.help or ""
     return "|".join(["", *(cell.replace("|", r"\|") for cell in cells), ""])
 
