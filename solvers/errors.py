@@ -3,16 +3,12 @@
 import re
 from contextvars import ContextVar
 
+from solvers.choices import CHOICES
+
 # Messages name options as the command's flags. Everywhere else they are reworded as keywords.
 IN_COMMAND = ContextVar("IN_COMMAND", default=False)
-_VALUES = (
-    "allow apply binary comma count data edges energy fields headed heading ignore ising lg listed matrix "
-    "first last none once pairs pgmpy point pyagrum qubo same skip sorted standard sum twice uai"
-)
 # What stands after a quote is the user's own text.
-_FLAG = re.compile(
-    rf"(?<![^ (])--(no-)?([a-z][a-z-]*)(?: (?:({_VALUES.replace(' ', '|')})|(\d|'[^']*'))(?![\w/]))?"
-)
+_FLAG = re.compile(r"(?<![^ (])--(no-)?([a-z][a-z-]*)(?: (?:([a-z]+)|(\d|'[^']*'))(?![\w/]))?")
 _SWITCHES = "header", "indices"
 
 
@@ -25,5 +21,8 @@ class InputError(ValueError):
 
 def _as_keyword(flag: re.Match[str]) -> str:
     negated, name, word, literal = flag.groups()
-    value = str(not negated) if name in _SWITCHES else f'"{word}"' if word else literal or ""
-    return f"{name.replace('-', '_')}={value}"
+    keyword = name.replace("-", "_")
+    if word in CHOICES.get(keyword, ()):
+        return f'{keyword}="{word}"'
+    value = str(not negated) if name in _SWITCHES else literal or ""
+    return f"{keyword}={value}" + (f" {word}" if word else "")

@@ -12,7 +12,7 @@ import solvers
 from benchmarks.common import print_table, timed
 from benchmarks.models import REFERENCE, shuffled
 from solvers.families import hard_core, lattice, normal, potts, torus
-from solvers.models import Model, given
+from solvers.models import Model
 
 SPARSE = ("ferro32", "glass32", "weak100", "rfim100", "cube10", "rrg1000")
 SECONDS_A_QUESTION = 2.0
@@ -53,12 +53,12 @@ def audits(names: Iterable[str] = SPARSE) -> Iterator[tuple[Any, ...]]:
 def _by_hand(model: Model, event: dict[int, int]) -> float:
     """The width from one `log_z` for each state of a lone variable, or else for the event and the model."""
     if len(event) > 1:
-        part, whole = (certify.log_z(m, time=SECONDS_A_QUESTION / 2) for m in (given(model, event), model))
+        part, whole = (certify.log_z(m, time=SECONDS_A_QUESTION / 2) for m in (model.given(event), model))
         return float(np.exp(min(part.upper - whole.lower, 0)) - np.exp(part.lower - whole.upper))
     ((variable, state),) = event.items()
     states = model.cardinalities[variable]
     runs = [
-        certify.log_z(given(model, {variable: s}), time=SECONDS_A_QUESTION / states) for s in range(states)
+        certify.log_z(model.given({variable: s}), time=SECONDS_A_QUESTION / states) for s in range(states)
     ]
     own = runs.pop(state)
     least, most = logsumexp([(run.lower, run.upper) for run in runs], axis=0)
@@ -85,7 +85,7 @@ def few_targets(names: Iterable[str] = QUESTIONS) -> Iterator[tuple[Any, ...]]:
 def warm_up() -> None:
     for build, event in QUESTIONS.values():
         certify.marginals(build(), variables=list(event), time=0.5)
-        certify.log_z(given(build(), event), time=0.3)
+        certify.log_z(build().given(event), time=0.3)
 
 
 def run() -> None:

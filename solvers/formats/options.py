@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from solvers.choices import CHOICES
 from solvers.errors import InputError
 from solvers.models.conventions import convention_named
 from solvers.options import canonical_name, checked_choice, checked_count
@@ -15,25 +16,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def checked_option(value: object, name: str, choices: Collection[str]) -> str | None:
-    return None if value is None else checked_choice(value, flag(name), choices)
+def checked_option(value: object, name: str, choices: Collection[str] = ()) -> str | None:
+    return None if value is None else checked_choice(value, flag(name), choices or CHOICES[name])
 
 
 def checked_decimal(decimal: object) -> str | None:
     return Options.of(decimal=decimal).decimal
-
-
-_CHOICES = {
-    "pairs": ("once", "twice"),
-    "repeats": ("same", "sum"),
-    "decimal": ("point", "comma"),
-    "diagonal": ("fields", "ignore"),
-    "order": ("listed", "sorted"),
-    "first_row": ("heading", "data", "count"),
-    "comments": ("skip", "data"),
-    "extras": ("ignore", "apply"),
-    "evidence_format": ("uai", "pairs", "headed"),
-}
 
 
 @dataclass(frozen=True)
@@ -60,7 +48,7 @@ class Options:
         if convention is not None:
             convention_named(convention := canonical_name(convention))
         first = None if first_index is None else checked_count(first_index, "--first-index", 0, 1)
-        chosen = {name: checked_option(word, name, _CHOICES[name]) for name, word in words.items()}
+        chosen = {name: checked_option(word, name) for name, word in words.items()}
         options = cls(convention, first_index=first, **chosen)
         if options.pairs == "twice" and options.repeats == "sum":
             raise InputError("--repeats sum counts both entries of a pair already; leave out --pairs twice")

@@ -14,28 +14,11 @@ from solvers.formats.files import FilePath, about, as_text, extension, read_byte
 from solvers.formats.foreign import refuse_foreign
 from solvers.formats.labels import are_sorted, natural_key
 from solvers.formats.options import Options, checked_option
-from solvers.formats.table_orders import TABLE_ORDERS
 from solvers.formats.weights import Weights, energy_of, interpreted
 from solvers.models import Ising, Model, scaled
 from solvers.models.base import Origin, fields_note
 from solvers.models.names import by_position
 from solvers.models.transforms import SameModel
-
-FILE_FORMATS = (
-    "uai",
-    "lg",
-    "fg",
-    "npz",
-    "npy",
-    "edges",
-    "matrix",
-    "mtx",
-    "qubo",
-    "bif",
-    "cnf",
-    "wcnf",
-    "wcsp",
-)
 
 _GAP = rb"(?:\s|#[^\n]*+)*+"
 _DIMACS_GAP = rb"(?:\s|[c#%][^\n]*+)*+"
@@ -105,11 +88,11 @@ def read(
     options = Options.of(convention, first_index, evidence_format=evidence_format, **meaning, **layout)
     options = replace(
         options,
-        table_order=checked_option(table_order, "table_order", TABLE_ORDERS),
-        miscounts=checked_option(miscounts, "miscounts", ("refuse", "allow")),
+        table_order=checked_option(table_order, "table_order"),
+        miscounts=checked_option(miscounts, "miscounts"),
     )
     asked = {"evidence": evidence, **vars(options), "beta": beta, "fields": fields}
-    file_format = checked_option(file_format, "file_format", FILE_FORMATS)
+    file_format = checked_option(file_format, "file_format")
     given_fields = None if fields is None else read_fields(fields, options)
     with about(path):
         parsed, options = _parsed(read_bytes(path), extension(path), file_format, options, given_fields)

@@ -15,8 +15,6 @@ from solvers.formats.tokens import spans
 from solvers.models import FactorGraph
 from solvers.numerics.arrays import offsets_of
 
-TABLE_ORDERS = ("standard", "pgmpy", "pyagrum")
-
 # Rows that are this near to summing to 1 may be rounded probabilities, and errors this near are alike.
 _ROUNDED, _ALIKE = 0.05, 1e-6
 # pyAgrum ends each BAYES scope with three spaces and the child's name. An editor may change the spaces.

@@ -3,7 +3,7 @@
 from solvers.models.base import Description, Graph
 from solvers.models.factor_graph import FactorGraph
 from solvers.models.ising import Ising
-from solvers.models.transforms import Model, given, is_ising, require_model, scaled, to_factor_graph, to_ising
+from solvers.models.transforms import Model, is_ising, require_model, scaled, to_factor_graph, to_ising
 
 __all__ = [
     "Description",
@@ -11,7 +11,6 @@ __all__ = [
     "Graph",
     "Ising",
     "Model",
-    "given",
     "is_ising",
     "require_model",
     "scaled",

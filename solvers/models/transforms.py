@@ -1,7 +1,6 @@
 """New models from old. Each keeps the constant in the offset and adds its own rounding to the slack."""
 
 import os
-from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -111,7 +110,3 @@ def scaled(model: SameModel, beta: float) -> SameModel:
             model.cardinalities, model.scope_offsets, model.scope_variables, tables, offset, slack
         )
     return result._described_like(model).described(beta=beta * model.description.beta)
-
-
-def given(model: Model, evidence: Mapping[Any, Any]) -> FactorGraph:
-    return to_factor_graph(model).given(evidence)

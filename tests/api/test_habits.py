@@ -10,6 +10,8 @@ import pytest
 import certify
 import solvers
 from certify import families
+from solvers.choices import CHOICES
+from solvers.models.conventions import CONVENTIONS
 
 WEATHER = certify.FactorGraph([2, 3], [((0, 1), [[1, 2, 3], [4, 5, 6]])]).described(
     variable_names=["rain", "wind"], state_names=[["no", "yes"], ["calm", "breeze", "gale"]]
@@ -81,6 +83,11 @@ def test_the_mean_over_disorder():
 def test_errors_name_keywords_and_leave_quoted_text_alone():
     error = certify.InputError("'--order' is odd; give --first-row data, --first-index 1 or --no-header")
     assert str(error) == "'--order' is odd; give first_row=\"data\", first_index=1 or header=False"
+    assert (
+        str(certify.InputError("--pairs once, --counts and --order once"))
+        == 'pairs="once", counts= and order= once'
+    )
+    assert set(CHOICES["convention"]) == set(CONVENTIONS)
 
 
 def test_whatever_bounds_one_number_unpacks_and_tests_values():

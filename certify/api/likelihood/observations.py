@@ -72,7 +72,7 @@ def observations(models: Sequence[Model], data: Any, layout: Layout) -> list[Obs
     layout = layout._replace(
         columns=None if layout.columns is None else list(layout.columns),
         counts="none" if layout.counts is False else layout.counts,
-        data_comments=checked_option(layout.data_comments, "data_comments", ("skip", "data")),
+        data_comments=checked_option(layout.data_comments, "data_comments"),
     )
     vocabularies = [Vocabulary(model, bool(layout.indices)) for model in models]
     names = {name for known in vocabularies for name in known.names}

@@ -16,7 +16,7 @@ from certify.check.core.enclosure import enclose
 from certify.check.core.interval import Interval
 from certify.check.marginals.box import SMALLEST, Box, Undefined
 from certify.check.marginals.problem import Problem
-from solvers.models import FactorGraph, Model, given
+from solvers.models import FactorGraph, Model
 from solvers.models.names import by_position
 
 # (variable, state)
@@ -32,8 +32,8 @@ class Event:
 
     def conditioned(self, model: Model, steps: int) -> FactorGraph:
         """The stored model with the evidence and the first few of the event's states."""
-        indicators = given(model.with_slack(0.0), by_position(self.given))
-        return given(indicators, by_position(self.states[:steps]))
+        indicators = model.with_slack(0.0).given(by_position(self.given))
+        return indicators.given(by_position(self.states[:steps]))
 
     def factor(self, problem: Problem, box: Box, step: int) -> Box:
         """The interval of the event's state at this step, from a box about the conditioned model."""

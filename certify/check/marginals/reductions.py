@@ -18,7 +18,7 @@ from certify.check.marginals.box import Box, Undefined
 from certify.check.marginals.problem import Problem
 from certify.check.tables.arc_consistency import consistent_states, live_counts, restricted
 from certify.check.tables.factors import factors_on
-from solvers.models import FactorGraph, Ising, Model, given, is_ising, to_ising
+from solvers.models import FactorGraph, Ising, Model, is_ising, to_ising
 from solvers.models.names import by_position
 from solvers.numerics.arrays import Flags, owners_of
 
@@ -52,7 +52,7 @@ def symmetry(problem: Problem, witness: Witness, limits: Limits) -> Box:
 def clamped(problem: Problem, target: int, outcome: int) -> FactorGraph:
     scope = problem.scope(target)
     states = np.unravel_index(outcome, problem.model.cardinalities[scope].tolist())
-    return given(problem.graph, by_position(zip(scope, states, strict=True)))
+    return problem.graph.given(by_position(zip(scope, states, strict=True)))
 
 
 def box_of(intervals: Sequence[Interval]) -> Box:

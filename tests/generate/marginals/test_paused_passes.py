@@ -19,7 +19,6 @@ from certify.generate.log_z.truncation.passes import Style, planned
 from certify.generate.log_z.truncation.planner import new_planner
 from certify.generate.marginals.paused.trees import Grain
 from solvers.families import lattice, normal, uniform
-from solvers.models import given
 from tests.campaign.stopping import ticking
 from tests.generate.log_z.battery.cases import FAMILIES, case
 from tests.generate.marginals.paused_proofs import LIMITS, found_with, paused
@@ -92,7 +91,7 @@ def test_a_replay_finds_what_the_search_found(threads):
 
 @pytest.mark.parametrize("family", ["many_states", "binary_triples", "glass"])
 def test_the_route_takes_tables_evidence_and_pairs(family):
-    model = given(case(family, 0)[0], {1: 1})
+    model = case(family, 0)[0].given({1: 1})
     result = certify.marginals(model, methods=["truncation"], pairs="edges", width=1e-6, time=60)
     Truth(model).assert_all_hold(result)
     assert result.methods == ("truncation",) and result.width <= 1e-6
