@@ -12,6 +12,7 @@ import certify
 import solvers
 from benchmarks.common import CORPUS, certify_command, peer, print_table, timed
 from certify.check.most_probable.statement import log_weight
+from solvers.models import Model
 
 SETTLED = "hard/pdb1duw.uai.xz", "hard/pdb1kid.uai.xz", "hard/Segmentation_11.uai.xz"
 OTHERS = "toulbar2/GeomSurf-7-gm256.uai", "toulbar2/1cb6.LG.xz", "toulbar2/pedigree9.uai"
@@ -37,10 +38,16 @@ def _beside_toulbar2() -> Iterator[tuple[object, ...]]:
 
 
 def _alone() -> Iterator[tuple[object, ...]]:
+    models: dict[str, Model] = {
+        "500×500 random fields": solvers.families.lattice((500, 500), 1.0, solvers.families.normal())
+    }
     for name in (*OTHERS, *ENERGIES):
-        model = solvers.read(CORPUS / name, convention="energy" if name in ENERGIES else None)
+        models[Path(name).name] = solvers.read(
+            CORPUS / name, convention="energy" if name in ENERGIES else None
+        )
+    for name, model in models.items():
         result = certify.most_probable(model)
-        yield Path(name).name, model.variable_count, f"{result.lower:.4f}", result.width, result.seconds
+        yield name, model.variable_count, f"{result.lower:.4f}", result.width, result.seconds
 
 
 def run() -> None:
