@@ -162,8 +162,9 @@ class LumpedPasses(Route):
             trial.run.efforts,
         )
         total = int((layout.targets >= 0).sum())
-        self.supersede(run(self.problem, self._course, layout, total, plan, limits).found)
-        self.finished = price <= LOWEST_PRICE
+        done = run(self.problem, self._course, layout, total, plan, limits)
+        self.supersede(done.found)
+        self.finished = max(effort.price for effort in done.efforts.values()) < 2 * LOWEST_PRICE
 
 
 def _seconds_at(first: _StripTrial, last: _StripTrial, price: float) -> tuple[float, float]:

@@ -107,12 +107,9 @@ def run(
             rounds, now = math.ceil(len(passes) / threads) - passes.index(job) // threads, clock()
             aim, limit = (now + (end - now) / rounds for end in plan.passes[:2])
             steps = layout.strips[-1, 0] if purpose == FORWARD else count - layout.strips[0, 1]
-            effort = plan.efforts and plan.efforts[job]
-            price = effort.price_for(max(aim - now, 1e-6)) if effort and aim < math.inf else plan.price
-            price = min(max(price, plan.passes.floor), HIGHEST_PRICE)
-            steering[job] = _Steering(
-                Pace(price, max(steps, 1), plan.passes._replace(aim=aim, limit=limit), effort or None)
-            )
+            budget = plan.passes._replace(aim=aim, limit=limit)
+            effort = plan.efforts[job] if plan.efforts else None
+            steering[job] = _Steering(Pace(plan.price, max(steps, 1), budget, effort))
         share = max((strips - strip if purpose == FORWARD else strip + 1) / strips, _LEAST_SHARE)
         control = walk.store.controls[0]
         planned(walk, (strip, purpose), np.array([1 / share]), steering[job], lambda: int(control["step"]))
