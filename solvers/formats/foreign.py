@@ -8,11 +8,11 @@ _OPENING_BYTES = 2**14
 _BY_PYAGRUM = 'convert it with pyagrum.saveBN(pyagrum.loadBN("model.{}"), "model.bif")'
 _BY_DIMOD = (
     "load it with bqm = dimod.BinaryQuadraticModel.{}, "
-    'and save it with solvers.write(solvers.from_dimod(bqm), "model.npz")'
+    'and save it with certify.write(certify.from_dimod(bqm), "model.npz")'
 )
 _XML = rb"(?s)(?:\xef\xbb\xbf)?\s*+(?=<).*?"
 _FORMATS = {
-    "MATLAB": (rb"MATLAB", "pass the arrays to solvers.Ising or solvers.families.rbm"),
+    "MATLAB": (rb"MATLAB", "pass the arrays to certify.Ising or certify.families.rbm"),
     "Hugin NET": (
         rb"(?:\xef\xbb\xbf|\s|%[^\n]*+)*+(?:net|(?:class|(?:discrete\s++)?node)\s++\w++)\s*+\{",
         _BY_PYAGRUM.format("net"),

@@ -51,7 +51,7 @@ class Ising(BaseModel):
     def __init__(self, J: Any, h: ArrayLike | None = None, *, offset: float = 0.0) -> None:
         if hasattr(J, "columns") and hasattr(h, "keys") and list(h.keys()) != list(J.columns):  # type: ignore[union-attr]
             raise InputError(
-                "J and h differ in their labels or their order; solvers.from_pandas matches them"
+                "J and h differ in their labels or their order; certify.from_pandas matches them"
             )
         count, i, j, couplings, error = _upper_triangle(J)
         fields = np.zeros(count) if h is None else h

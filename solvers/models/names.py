@@ -69,7 +69,7 @@ def locate(model: BaseModel, variable: Any, state: Any) -> tuple[int, int]:
         if truth == 0 and word in ("0", "1") and not isinstance(variable, Integral):
             raise InputError(
                 f"{word} could mean {what} as a truth value or as an index; write {names[1 - int(word)]!r} "
-                f"for the first, and {names[int(word)]!r} or solvers.Index({word}) for the second"
+                f"for the first, and {names[int(word)]!r} or certify.Index({word}) for the second"
             )
     return index, _index_of(state, {name: k for k, name in enumerate(names)}, int(count), what)
 
@@ -85,7 +85,7 @@ def _index_of(key: Any, indices: Mapping[str, int], count: int, what: str) -> in
         if named is not None and named != int(key):
             raise InputError(
                 f"{key} is the name of {what}, and the index of the one called {list(indices)[int(key)]!r}; "
-                f'write "{key}" for the name, or solvers.Index({key}) for the index'
+                f'write "{key}" for the name, or certify.Index({key}) for the index'
             )
         return int(key)
     if word in indices:
@@ -97,5 +97,5 @@ def _index_of(key: Any, indices: Mapping[str, int], count: int, what: str) -> in
         if int(digits) < count and all(name == str(k) for name, k in indices.items() if name.isdecimal()):
             return int(digits)
     shown = ", ".join(map(repr, list(indices)[:_NAMES_SHOWN])) + ", ..." * (count > _NAMES_SHOWN)
-    hint = f". For the index, write solvers.Index({int(key)})" if isinstance(key, bool | np.bool_) else ""
+    hint = f". For the index, write certify.Index({int(key)})" if isinstance(key, bool | np.bool_) else ""
     raise InputError(f"{key!r} is not {what}: {f'the names are {shown}' if indices else numbering}{hint}")

@@ -26,14 +26,14 @@ _ADAPTED = ("dimod", "networkx", "pandas", "pgmpy", "scipy", "sklearn")
 
 def require_model(model: object) -> None:
     if isinstance(model, str | os.PathLike):
-        raise InputError(f"expected a model, not a path; read the file with solvers.read({str(model)!r})")
+        raise InputError(f"expected a model, not a path; read the file with certify.read({str(model)!r})")
     if not isinstance(model, Model):
         # The nearest class decides, since a pgmpy model is a networkx graph too.
         libraries = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
-        adapter = next((f"solvers.from_{name}" for name in libraries if name in _ADAPTED), None)
+        adapter = next((f"certify.from_{name}" for name in libraries if name in _ADAPTED), None)
         raise InputError(
             f"expected a model, not a {type(model).__name__}; "
-            f"make one with {adapter or 'solvers.read, solvers.Ising or solvers.FactorGraph'}"
+            f"make one with {adapter or 'certify.read, certify.Ising or certify.FactorGraph'}"
         )
 
 

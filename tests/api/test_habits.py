@@ -118,3 +118,8 @@ def test_an_rbm_takes_the_array_that_it_was_fitted_to():
     for wrong in data[:, :2], data[:, [0, 1, 2, 2]]:
         with pytest.raises(certify.InputError, match="columns for 5 variables"):
             certify.log_likelihood(model, wrong)
+
+
+def test_a_state_may_follow_its_variable_as_an_index():
+    result = certify.marginals(certify.Ising([[0]], [0.5]))
+    assert tuple(result[0][1]) == tuple(result[0, 1]) and result[0][1].lower > 0.73

@@ -1,7 +1,7 @@
 """Proved probabilities, as users see them."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -59,6 +59,22 @@ class Ends(Sequence[Floats]):
 
     def __repr__(self) -> str:
         return f"<ends of the intervals of {counted(len(self), 'variable')}>"
+
+
+class _StateBounds(dict[str, Bounds]):
+    """By the states' names. Any other key goes to `find`, which takes indices too."""
+
+    def __init__(self, by_name: dict[str, Bounds], find: Callable[[Any], Bounds]) -> None:
+        super().__init__(by_name)
+        self._find = find
+
+    def __missing__(self, state: Any) -> Bounds:
+        if isinstance(state, str):
+            raise KeyError(state)
+        return self._find(state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 class Pair(Result, Joint):
@@ -167,7 +183,8 @@ class Marginals(Stated):
             return Bounds(self.lower[key], self.upper[key])
         variable, names = variable_index(self.problem.model, positional(key)), self.problem.model.description
         ends = enumerate(zip(self.lower[variable].tolist(), self.upper[variable].tolist(), strict=True))
-        return {names.state_name(variable, state): Bounds(*own) for state, own in ends}
+        by_name = {names.state_name(variable, state): Bounds(*own) for state, own in ends}
+        return _StateBounds(by_name, lambda state: self[key, state])
 
     def __contains__(self, key: Any) -> bool:
         try:
