@@ -142,7 +142,7 @@ def test_bad_options_are_refused(options):
 
 
 def test_a_path_is_not_a_model():
-    with pytest.raises(certify.InputError, match=r"solvers\.read"):
+    with pytest.raises(certify.InputError, match=r"certify\.read"):
         certify.log_z("model.uai")
 
 

@@ -80,7 +80,7 @@ def test_results_are_compressed_if_their_name_says_so(run, tmp_path):
 
 @pytest.mark.parametrize("name", ["log_z", "marginals", "audit", "convergence", "bethe_optimum", "report"])
 def test_a_path_is_no_model(name):
-    with pytest.raises(solvers.InputError, match=r"solvers\.read\('a\.uai'\)"):
+    with pytest.raises(solvers.InputError, match=r"certify\.read\('a\.uai'\)"):
         getattr(certify, name)("a.uai")
 
 

@@ -146,7 +146,7 @@ def test_sklearn_agrees_with_its_own_free_energy():
     ],
 )
 def test_a_foreign_object_is_pointed_to_its_adapter(library, source):
-    with pytest.raises(InputError, match=f"solvers.from_{library}$"):
+    with pytest.raises(InputError, match=f"certify.from_{library}$"):
         certify.log_z(source)
 
 

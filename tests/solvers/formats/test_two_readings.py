@@ -178,7 +178,7 @@ def network(*states):
 def test_truth_values_go_by_name(states):
     for truth, weight in (True, 0.2), (np.False_, 0.3), ("true", 0.2):
         assert log_z(network(*states).given({"A": truth})) == np.log(weight)
-    with pytest.raises(InputError, match=r"solvers.Index\(1\)"):
+    with pytest.raises(InputError, match=r"certify.Index\(1\)"):
         network(*states).given({"A": 1})
     assert log_z(network(*states).given({"A": Index(1)})) == np.log(0.3)
 
@@ -192,7 +192,7 @@ def test_a_truth_value_is_no_index():
 
 
 def test_an_integer_that_is_an_index_and_another_name_is_refused(model):
-    with pytest.raises(InputError, match=r'write "1" for the name, or solvers.Index\(1\)'):
+    with pytest.raises(InputError, match=r'write "1" for the name, or certify.Index\(1\)'):
         network(1, 2, 3).given({"A": 1})
     for state, weight in ("1", 0.2), (Index(1), 0.3), (3, 0.5), (0, 0.2):
         assert log_z(network(1, 2, 3).given({"A": state})) == np.log(weight)
