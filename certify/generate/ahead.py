@@ -21,13 +21,14 @@ from solvers.models import FactorGraph, Model
 _FEW_VARIABLES = 32
 
 
-def _rehearse_lumping(graph: FactorGraph) -> None:
-    from certify.generate.log_z.lumping.passes import Course, sweep
+def _warm_up_lumping(graph: FactorGraph) -> None:
+    from certify.generate.log_z.lumping.courses import Course
+    from certify.generate.log_z.lumping.passes import sweep
 
     sweep(graph, Course(np.arange(1), np.ones(2, np.int64)), 1.0, Limits(threads=1))
 
 
-def _rehearse_truncation(graph: FactorGraph) -> None:
+def _warm_up_truncation(graph: FactorGraph) -> None:
     from certify.check.log_z.truncation.machine import run
     from certify.check.log_z.truncation.state import arranged, new_machine
 
@@ -36,14 +37,14 @@ def _rehearse_truncation(graph: FactorGraph) -> None:
 
 
 # For each method: a call on one variable, and the kernel that it compiles with the types of a real run.
-REHEARSALS = {
-    "lumping": (_rehearse_lumping, "certify.generate.log_z.lumping.planner.advance"),
-    "truncation": (_rehearse_truncation, "certify.check.log_z.truncation.machine.run"),
+WARM_UPS = {
+    "lumping": (_warm_up_lumping, "certify.generate.log_z.lumping.planner.advance"),
+    "truncation": (_warm_up_truncation, "certify.check.log_z.truncation.machine.run"),
 }
 
 
-def rehearse(name: str) -> None:
-    REHEARSALS[name][0](FactorGraph(np.array([2]), [([0], [0.0, 1.0])], log=True))
+def warm_up(name: str) -> None:
+    WARM_UPS[name][0](FactorGraph(np.array([2]), [([0], [0.0, 1.0])], log=True))
 
 
 class Ahead:
@@ -58,9 +59,9 @@ class Ahead:
 
     def start(self) -> None:
         """Only the first call counts."""
-        names, self._may_start = list(REHEARSALS) * self._may_start, False
+        names, self._may_start = list(WARM_UPS) * self._may_start, False
         if name := next(filter(self._leads, names), None):
-            self._kernel = REHEARSALS[name][1]
+            self._kernel = WARM_UPS[name][1]
             with suppress(OSError):
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, name],
@@ -93,5 +94,5 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.disable()
-    rehearse(sys.argv[1])
+    warm_up(sys.argv[1])
     os._exit(0)  # The parent may be waiting, and there is nothing to tidy.

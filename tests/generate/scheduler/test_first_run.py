@@ -23,7 +23,7 @@ def cache(monkeypatch, tmp_path):
     monkeypatch.delenv(first_run.COMPILE_ALL)
     monkeypatch.setattr(first_run, "time", TIME)
     monkeypatch.setattr(first_run, "_bytecode", lambda kernel, _: kernel.seconds / first_run._SECONDS_A_BYTE)
-    monkeypatch.setattr(ahead, "REHEARSALS", {})
+    monkeypatch.setattr(ahead, "WARM_UPS", {})
     compiled = set()
 
     def needing(name, seconds, method):
@@ -115,13 +115,13 @@ def test_a_run_that_is_asked_for_more_compiles_everything(cache, why, monkeypatc
     assert result.upper_method == "search" and result.seconds > 9 and not result.notes
 
 
-@pytest.mark.parametrize("name", ahead.REHEARSALS)
+@pytest.mark.parametrize("name", ahead.WARM_UPS)
 def test_a_rehearsal_compiles_the_kernel_that_a_real_run_uses(name):
-    kernel = loaded(":".join(ahead.REHEARSALS[name][1].rsplit(".", 1)))
+    kernel = loaded(":".join(ahead.WARM_UPS[name][1].rsplit(".", 1)))
     result = certify.log_z(model := families.potts((3, 3), 3, 1.0), methods=name, size=3)
     certify.verify(model, result.certificate)
     used = list(kernel.signatures)
-    ahead.rehearse(name)
+    ahead.warm_up(name)
     assert used and kernel.signatures == used
 
 

@@ -15,7 +15,7 @@ from certify.check.core.witness import Witness
 from certify.check.sampling.lumping import proposal
 from certify.generate.log_z.lumping.courses import Course, whole_masses
 from certify.generate.log_z.lumping.passes import LumpedPass, least_seconds, sweep
-from certify.generate.scheduler.first_run import Postponed
+from certify.generate.scheduler.first_run import Postponed, hurried
 from solvers.models import FactorGraph
 from solvers.numerics.arrays import Integers, owners_of
 
@@ -79,6 +79,8 @@ def corrected_masses(
     graph: FactorGraph, witness: Witness, rng: np.random.Generator, limits: Limits
 ) -> Integers | None:
     """Each mass rises halfway, in logs, to its state's share of the draws. None if there is no need."""
+    if hurried(limits) is not limits:  # A first run has no time to compile the proposal.
+        return None
     with suppress(OutOfMemory, Postponed):
         count = min(max(_DRAWN_STATES // graph.variable_count, 4 * _SEEN), _DRAWS)
         states = proposal(graph, witness, limits).draw(rng, count).states
