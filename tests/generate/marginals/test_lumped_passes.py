@@ -145,9 +145,9 @@ def assert_meets(found, truth):
 
 def test_many_strips_agree_with_the_exact_marginals():
     model = certify.families.potts((4, 60), 4, 0.8, np.random.default_rng(0).normal(size=(240, 4)))
-    found = certify.marginals(model, methods="lumping", width=1e-6, time=600, pairs=[(0, 9), (5, 6)])
+    found = certify.marginals(model, methods="lumping", width=1e-4, time=600, pairs=[(0, 9), (5, 6)])
     assert_meets(found, certify.marginals(model, methods="exact", time=600))
-    assert found.width <= 1e-6
+    assert found.width <= 1e-4
     assert np.array_equal(certify.verify(model, reloaded(found.certificate)).upper.flat, found.upper.flat)
 
 

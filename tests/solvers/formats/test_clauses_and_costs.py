@@ -117,5 +117,5 @@ def test_the_conversion_of_dimods_json_works_as_told(saved, tmp_path, monkeypatc
         solvers.read(saved(text, "model.json"))
     steps = re.search("load it with (.*), and save it with (.*)", str(refusal.value)).groups()
     with (tmp_path / "model.json").open() as stream:
-        exec("\n".join(steps), {"json": json, "dimod": dimod, "solvers": solvers, "open": lambda _: stream})
+        exec("\n".join(steps), {"json": json, "dimod": dimod, "certify": certify, "open": lambda _: stream})
     assert_z(solvers.read("model.npz"), 2 * math.cosh(1))

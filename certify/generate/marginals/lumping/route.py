@@ -37,6 +37,8 @@ _WORTH_ALL, _LONGER = 0.4, 10.0
 _GROWTH = 1.5
 # The cheapest run may outlast its turn if it takes no more than this share of the time left.
 _QUICK = 0.1
+# Summing out between scattered targets is hard, so all are read again until only this share is still open.
+_FEW_LEFT = 0.05
 
 
 class _StripTrial(NamedTuple):
@@ -69,13 +71,16 @@ class LumpedPasses(Route):
         self.finished = bool(Lumping.obstacle(problem.model))
         self._forecast = Forecast(0.0, USUALLY)
         self._rehearsal: Rehearsal | None = None
+        self._targets = np.zeros(0, np.int64)
 
     def forecast(self, limits: Limits) -> Forecast:
         return self._forecast
 
     def improve(self, turn: Turn) -> None:
         turn, one_pass = stretched(turn), least_seconds(self.problem.model)
-        share = len(turn.targets) / self.problem.model.variable_count
+        if not _FEW_LEFT * len(self._targets) < len(turn.targets) <= len(self._targets):
+            self._targets = turn.targets
+        share = len(self._targets) / self.problem.model.variable_count
         self.finished = one_pass * (2 + _TREES * share) / turn.limits.threads > turn.limits.remaining
         if self._rehearsal is None:
             self._forecast = Forecast(one_pass, USUALLY)
@@ -90,11 +95,11 @@ class LumpedPasses(Route):
             self._rehearsal = Rehearsal(graph, orders, masses_for(graph, 2 * one_pass), self.rng)
         list(self._rehearsal.go_on(min(longest, _REHEARSAL * left), turn.limits))
         self._course = self._rehearsal.course
-        layout = self._layout(turn.targets, longest, turn.limits)
+        layout = self._layout(self._targets, longest, turn.limits)
         first, trial = self._tried(layout, ends, turn)
         floor = min(self._price_for_width(trial, turn), trial.price)
         price = max(_price_for(first, trial, left), floor)
-        ratios = np.maximum(trial.widths_at(price), 1e-300) / turn.widths[trial.targets]
+        ratios = np.maximum(trial.widths_at(price), 1e-300) / turn.widths[trial.targets].clip(turn.width)
         factor, least = np.exp(np.log(ratios).mean()), first.run.pass_seconds + first.trees
         self._forecast = Forecast(_GROWTH * least, USUALLY if factor < 1 else SELDOM)
         seconds = ends - clock() if factor < _WORTH_ALL else turn.remaining
