@@ -57,7 +57,8 @@ def mixture(problem, rng, full):
 def quadratic(problem, rng, full):
     """Twice the square of the number of spins is more points than any halving uses."""
     count = problem.model.variable_count
-    points = np.full(2 * count**2, 0.3) if full else 10 ** rng.uniform(-1, 0.5, 2 * count**2)
+    least = -1 if count < 16 else 0.5  # On many spins, steep parabolas overflow and are rightly refused.
+    points = np.full(2 * count**2, 0.3) if full else 10 ** rng.uniform(least, least + 1.5, 2 * count**2)
     targets = rng.random(problem.target_count) < (1 if full else rng.random())
     witness = Witness(targets=targets, order=rng.permutation(count), points=points)
     return Proof("quadratic", witness, (_exact(count),))

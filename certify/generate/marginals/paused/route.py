@@ -28,7 +28,7 @@ from certify.generate.marginals.paused.pacing import (
 )
 from certify.generate.marginals.paused.trees import Branch, Grain, Grower
 from certify.generate.marginals.route import Found, Route, stretched
-from certify.generate.scheduler.worker import SELDOM, SOMETIMES, USUALLY, Forecast, Turn
+from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
 from solvers.models import is_ising, to_ising
 from solvers.numerics.arrays import Floats, Integers
 
@@ -108,11 +108,16 @@ class PausedPasses(Route):
         self._worth_all = _WORTH_ALL
         if not Lumping.obstacle(model):
             # Digits hide the couplings of many states, and `lumping` is seldom wider.
-            self._promise, self._worth_all = min(self._promise, SOMETIMES), 0.0
+            self._promise, self._worth_all = SELDOM, 0.0
         self._forecast = Forecast(0.0, self._promise)
         self._sweeps, self._price, self._margin = 0, math.inf, 0.0
 
     def forecast(self, limits: Limits) -> Forecast:
+        if self._grower is None and not self._worth_all:
+            # In digits even a trial is slow, so the first turn must not pass for a cheap one.
+            digits = math.log2(self.problem.model.cardinalities.max())
+            seconds = _ROOM * digits * self._least_seconds(self.problem.target_count, limits)
+            return Forecast(min(seconds, limits.remaining / 2), self._promise)
         return self._forecast
 
     def improve(self, turn: Turn) -> None:
