@@ -50,6 +50,7 @@ INNER_NODES: dict[str, Rule] = {
     "restrict": reductions.restrict,
     "tail": reductions.tail,
     "branch": reductions.branch,
+    "pool": reductions.pool,
     "soften": reductions.soften,
     "binary": reductions.binary,
     "ising": rounded.ising,

@@ -114,6 +114,35 @@ def tail(model: AnyModel, node: ProofNode, run: Rerun) -> ExactEnds:
     return ExactEnds(inside.lower, sum_of_cases(cases).upper)
 
 
+def pool(model: AnyModel, node: ProofNode, run: Rerun) -> ExactEnds:
+    """Z_box ≤ Z ≤ Z_pooled, where one state with their largest entries stands for those outside the box."""
+    model = as_tables(model)
+    box, log_counts = _kept_box(model, node), node.reals("log_counts", (len(model.sizes),), -1e3, 1e3)
+    need(all(box), "a variable is left with no state")
+    pools = [sorted(set(range(size)) - set(kept)) for size, kept in zip(model.sizes, box, strict=True)]
+    members, offset, factors, pooled = [balls(np.ones(len(rest))) for rest in pools], model.offset, [], []
+    for factor in run.each(model.factors):
+        scope, table = factor
+        if len(scope) != 1 and -math.inf < (peak := float(table.max())) == factor.within(box).table.min():
+            offset += peak
+            continue
+        for axis, v in enumerate(scope):
+            peaks = [table.take(pools[v], axis).max(axis, keepdims=True)] if pools[v] else []
+            table = np.concatenate([table.take(box[v], axis), *peaks], axis)
+        if len(scope) == 1 and pools[scope[0]] and table[-1] > -math.inf:
+            members[scope[0]] *= np.exp(balls(factor.table[pools[scope[0]]]) - arb(table[-1]))
+        factors.append(factor)
+        pooled.append(Term(scope, table))
+    for v, (kept, rest) in enumerate(zip(box, pools, strict=True)):
+        need(total(members[v]) <= arb(log_counts[v]).exp(), "a pool counts for less than its members")
+        factors.append(Term((v,), np.where(np.isin(range(model.sizes[v]), kept), 0.0, -math.inf)))
+        pooled.append(Term((v,), np.array([0.0] * len(kept) + [log_counts[v]] * bool(rest))))
+    sizes = [len(kept) + bool(rest) for kept, rest in zip(box, pools, strict=True)]
+    first, second = node.below(2)
+    inside = run.prove(TableModel(model.sizes, factors, offset), first)
+    return ExactEnds(inside.lower, run.prove(TableModel(sizes, pooled, offset), second).upper)
+
+
 def branch(model: AnyModel, node: ProofNode, run: Rerun) -> ExactEnds:
     """The leaves of a tree of case splits share out the configurations."""
     model = as_tables(model)

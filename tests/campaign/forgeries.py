@@ -22,8 +22,8 @@ from certify.check.core.witness import Proof, Witness
 from certify.check.log_z.statement import RULES as log_z_rules
 from certify.check.log_z.statement import replay
 from certify.check.marginals import statement as marginal_proofs
+from certify.check.marginals.nearby import HALVES
 from certify.check.marginals.statement import replay_event
-from certify.check.marginals.zeros import HALVES
 from certify.check.mean_field import statement as mean_field_proofs
 from certify.check.moments import statement as moment_proofs
 from certify.check.moments.observable import Observable

@@ -38,6 +38,7 @@ _TESTS = (
     "tests/generate/log_z/boundary/test_boundary.py::test_a_broken_hypothesis_is_named",
     "tests/generate/log_z/planar/test_planar.py::test_a_drawing_with_two_handles_is_rejected",
     "tests/generate/log_z/test_lumping.py::test_a_faulty_witness_is_refused",
+    "tests/generate/log_z/test_pooling.py::test_a_pool_that_counts_for_too_little_is_refused",
     "tests/generate/log_z/test_softened.py::test_other_numbers_of_depths_are_refused",
     "tests/generate/log_z/cold/test_cold.py::test_a_false_inequality_is_refused",
     "tests/generate/log_z/cold/test_cold.py::test_regions_that_overlap_are_refused",

@@ -35,6 +35,7 @@ from tests.campaign.large_cases import is_large
 from tests.generate.log_z.boundary.grids import layered_layout, random_layout
 from tests.generate.log_z.planar.drawings import random_witness
 from tests.generate.log_z.test_lumping import random_sweep
+from tests.generate.log_z.test_pooling import random_box, random_pools
 
 
 def some_pairs(model: Model, rng: Generator) -> Any:
@@ -156,9 +157,13 @@ def softening(model: Model, rng: Generator) -> Any:
 
 def tail(model: Model, rng: Generator) -> Any:
     """A search leaves out only very unlikely states, so the rule gets any, at any reward."""
-    kept = rng.random(model.cardinalities.sum()) < rng.choice([0.5, 0.9])
-    kept[np.cumsum(model.cardinalities) - 1 - rng.integers(model.cardinalities)] = True
-    return _over_exact_sums(model, "tail", Witness(kept=kept, reward=2 ** rng.uniform(-10, 6)))
+    witness = Witness(kept=random_box(model, rng), reward=2 ** rng.uniform(-10, 6))
+    return _over_exact_sums(model, "tail", witness)
+
+
+def pooling(model: Model, rng: Generator) -> Any:
+    """A search pools only rare states, so the rule gets any."""
+    return _over_exact_sums(model, "pool", random_pools(model, rng))
 
 
 def _over_exact_sums(model: Model, kind: str, witness: Witness) -> Any:

@@ -18,6 +18,7 @@ from tests.campaign import cases, rules
 from tests.campaign.large_cases import COUNTERPARTS, is_large
 from tests.campaign.stopping import ticking
 from tests.generate.log_z.cold import cold_proofs
+from tests.generate.log_z.test_pooling import pooled_proof
 from tests.generate.marginals import dense_proofs, paused_proofs, test_spin_laws
 from tests.generate.marginals import test_marginals_battery as random_proofs
 from tests.generate.marginals.test_lumped_passes import lumped
@@ -128,6 +129,8 @@ SUBJECTS = {
     },
     "log-z/truncation-of-tables": Subject(partial(_log_z, "truncation"), _TABLES),
     "log-z-rule/soften": Subject(rules.softening, _TABLES),
+    "log-z-rule/pool": Subject(rules.pooling, (*_TABLES, cases.glass)),
+    "marginal-rule/pool": Subject(partial(rules.marginal_rule, pooled_proof), _TABLES),
     "log-z-rule/tail": Subject(rules.tail),
     "marginal-rule/soften": Subject(partial(rules.marginal_rule, softened_proof), _TABLES),
     "log-z-rule/lumping": Subject(rules.lumps, (*_TABLES, cases.glass)),

@@ -58,6 +58,7 @@ RULES: Rules[Model, Interval] = Rules(
         "sum-out": "log_z.exact:sum_out",
         "binary": "log_z.truncation.binary:reduce",
         "soften": "log_z.zeros:soften",
+        "pool": "log_z.pools:pool",
         "restrict": "log_z.cases:restrict",
         "tail": "log_z.cases:tail",
         "branch": "log_z.cases:branch",

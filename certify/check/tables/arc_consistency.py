@@ -43,7 +43,7 @@ def scratch_for(model: FactorGraph) -> Scratch:
 
 
 @helper
-def _first_entry(network: Network, factor: int, states: Integers) -> int:
+def first_entry(network: Network, factor: int, states: Integers) -> int:
     """Set `states` to the flags' positions for the table's first entry, and return the arity."""
     start = network.scope_offsets[factor]
     arity = network.scope_offsets[factor + 1] - start
@@ -53,7 +53,7 @@ def _first_entry(network: Network, factor: int, states: Integers) -> int:
 
 
 @helper
-def _next_entry(network: Network, factor: int, states: Integers, arity: int) -> None:
+def next_entry(network: Network, factor: int, states: Integers, arity: int) -> None:
     for axis in range(arity - 1, -1, -1):
         variable = network.scope_variables[network.scope_offsets[factor] + axis]
         states[axis] += 1
@@ -84,7 +84,7 @@ def enqueue_factors(network: Network, scratch: Scratch, variable: int) -> None:
 def _mark_supported(network: Network, live: Flags, factor: int, scratch: Scratch) -> bool:
     """Flag the states that the factor's usable entries hold, a row at a time. False if it has none."""
     supported, states = scratch.supported, scratch.states
-    last, start = _first_entry(network, factor, states) - 1, network.table_offsets[factor]
+    last, start = first_entry(network, factor, states) - 1, network.table_offsets[factor]
     if last < 0:
         return network.log_tables[start] > -np.inf
     first, possible = np.uint64(states[last]), False
@@ -100,7 +100,7 @@ def _mark_supported(network: Network, live: Flags, factor: int, scratch: Scratch
             for axis in range(last):
                 supported[states[axis]] |= found
             possible |= found
-        _next_entry(network, factor, states, last)
+        next_entry(network, factor, states, last)
     return possible
 
 
@@ -153,10 +153,17 @@ def live_counts(model: FactorGraph, live: Flags) -> Integers:
 @kernel
 def _mark_live_entries(network: Network, live: Flags, states: Integers, marks: Flags) -> None:
     for factor in range(len(network.scope_offsets) - 1):
-        arity = _first_entry(network, factor, states)
+        arity = first_entry(network, factor, states)
         for entry in range(network.table_offsets[factor], network.table_offsets[factor + 1]):
             marks[entry] = _all_live(live, states, arity)
-            _next_entry(network, factor, states, arity)
+            next_entry(network, factor, states, arity)
+
+
+def live_entries(model: FactorGraph, live: Flags) -> Flags:
+    """The table entries all of whose states are live."""
+    marks = np.empty(len(model.log_tables), np.bool_)
+    _mark_live_entries(network_of(model), live.copy(), scratch_for(model).states, marks)
+    return marks
 
 
 def restricted(model: FactorGraph, live: Flags) -> FactorGraph:
@@ -165,15 +172,13 @@ def restricted(model: FactorGraph, live: Flags) -> FactorGraph:
     Variables with a single live state are dropped; the rest, and their states, keep their order.
     """
     counts = live_counts(model, live)
-    marks = np.empty(len(model.log_tables), np.bool_)
-    _mark_live_entries(network_of(model), live.copy(), scratch_for(model).states, marks)
     free = counts > 1
     in_scope = free[model.scope_variables]
     return FactorGraph.from_trusted(
         counts[free],
         np.append(0, np.cumsum(in_scope))[model.scope_offsets],
         (np.cumsum(free) - 1)[model.scope_variables[in_scope]],
-        model.log_tables[marks],
+        model.log_tables[live_entries(model, live)],
         model.offset,
         model.slack,
     )

@@ -23,6 +23,7 @@ METHODS = {
     "signed": "log_z.signed.method:Signed",
     "barren": "log_z.barren:Barren",
     "boundary": "log_z.boundary.method:Boundary",
+    "pooling": "log_z.pooling:Pooling",
     "lumping": "log_z.lumping.method:Lumping",
     "truncation": "log_z.truncation.method:Truncation",
     "regularity": "log_z.dense.regularity:Regularity",

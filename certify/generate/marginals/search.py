@@ -42,6 +42,7 @@ ROUTES = {
     "blanket": "route:Blanket",
     "griffiths": "griffiths:Griffiths",
     "walk-tree": "walks:Walks",
+    "pooling": "pooled:PooledRoute",
     "lumping": "lumping.route:LumpedPasses",
     "truncation": "paused.route:PausedPasses",
     "window": "windows:WindowRoute",

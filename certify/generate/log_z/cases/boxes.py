@@ -1,20 +1,17 @@
 """The widest box of likely states that can be contracted exactly, and a bound on the weight outside it."""
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from certify.check.core.errors import LimitReached
-from certify.check.core.limits import Limits, clock
+from certify.check.core.limits import Limits
 from certify.check.core.witness import Witness
 from certify.check.log_z.cases import LEAST_REWARD, rewarded
-from certify.check.log_z.statement import RULES, Bound, Reduction
+from certify.check.log_z.statement import Bound, Reduction
 from certify.generate.log_z.buckets.climbers import Weighted
-from certify.generate.log_z.contraction.method import Exact
-from certify.generate.scheduler.worker import Side, Turn
-from certify.generate.simplify import simplify
+from certify.generate.log_z.contraction.method import summed_exactly
+from certify.generate.scheduler.worker import Side
 from solvers.models import FactorGraph
 from solvers.numerics.arrays import Flags
 
@@ -39,21 +36,10 @@ class SolvedBox(NamedTuple):
 def solve_box(
     model: FactorGraph, kept: Flags, ends: float, rng: np.random.Generator, limits: Limits
 ) -> SolvedBox | None:
-    """None if contracting needs too much time or memory. If `ends` is infinite, the clock plays no part."""
+    """None if `summed_exactly` gives nothing."""
     reduction = None if kept.all() else Reduction(model, "restrict", limits, Witness(kept=kept))
-    simplified, bounds = simplify(RULES, reduction.parts[0] if reduction else model, limits, sum_out=True), []
-    limits.require_time()
-    for part in simplified.parts:
-        method, found = Exact(part, rng), []
-        with suppress(LimitReached):
-            if ends == math.inf or not part.variable_count:
-                found = [method.at_size(1, limits)]
-            else:
-                found = list(method.improve(Turn(ends, limits.within(1.2 * (ends - clock()) + 0.02))))
-        if not found:
-            return None
-        bounds.append(found[-1])
-    inner = simplified.assemble(bounds)
+    if (inner := summed_exactly(reduction.parts[0] if reduction else model, ends, rng, limits)) is None:
+        return None
     return SolvedBox(kept, inner, reduction.conclude([inner]) if reduction else inner)
 
 

@@ -4,16 +4,19 @@ Its size is the most rounds of search for the tree.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
+from certify.check.core.errors import LimitReached
 from certify.check.core.limits import Limits, clock
 from certify.check.log_z.exact import Contraction
-from certify.check.log_z.statement import Bound, prove, recorded
+from certify.check.log_z.statement import RULES, Bound, prove, recorded
 from certify.generate.interrupts import until_stopped
 from certify.generate.log_z.contraction.search import TreeSearch
 from certify.generate.log_z.method import Method, is_dense
 from certify.generate.scheduler.worker import Forecast, Turn
+from certify.generate.simplify import simplify
 from solvers.models import Ising, Model, to_factor_graph
 
 _SECONDS_TO_ORDER_A_VARIABLE = 1e-5
@@ -104,6 +107,23 @@ class Exact(Method):
             yield recorded(
                 self.model, "contraction", contraction.interval(), **witness.arrays, slices=contraction.done
             )
+
+
+def summed_exactly(model: Model, ends: float, rng: np.random.Generator, limits: Limits) -> Bound | None:
+    """None if contracting needs too much time or memory. If `ends` is infinite, the clock plays no part."""
+    simplified, bounds = simplify(RULES, model, limits, sum_out=True), []
+    limits.require_time()
+    for part in simplified.parts:
+        method, found = Exact(part, rng), []
+        with suppress(LimitReached):
+            if ends == np.inf or not part.variable_count:
+                found = [method.at_size(1, limits)]
+            else:
+                found = list(method.improve(Turn(ends, limits.within(1.2 * (ends - clock()) + 0.02))))
+        if not found:
+            return None
+        bounds.append(found[-1])
+    return simplified.assemble(bounds)
 
 
 def _factor_count(model: Model) -> int:

@@ -33,6 +33,7 @@ RANGES = [
     ("cells", "cells", "slopes", -1.1e60, 1.1e60),
     ("search", "tail", "reward", 2.0**-10, 2.0**20),
     ("soften", "soften", "depths", 0, 2.0**20),
+    ("pool", "pool", "log_counts", -1e3, 1e3),
     ("mean-field-tables", "mean-field", "weights", 0, 1),
     (CONCAVE, "concave", "scales", 1e-30, 1),
     (CONCAVE, "envelope", "fields", 1e-4, None),

@@ -17,7 +17,7 @@ from certify.check.log_z.signed import rule as signed
 from certify.check.log_z.signed.tables import exact_table, longs
 from certify.check.log_z.statement import Reduction, prove
 from certify.check.log_z.zeros import Softening
-from certify.check.marginals import zeros
+from certify.check.marginals import nearby
 from certify.check.marginals.box import Box
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import replay
@@ -122,7 +122,7 @@ def test_the_gain_between_two_depths_is_rounded_down(calls):
 
 
 def softened(box, distance=0.1):
-    split = zeros.soften(Problem(SPIN), Witness(depths=[9, 1], distance=distance), LIMITS)
+    split = nearby.soften(Problem(SPIN), Witness(depths=[9, 1], distance=distance), LIMITS)
     return split.combine([box, Interval(-distance, 0)])
 
 
