@@ -1,9 +1,11 @@
 """`walk-tree`: deepen every target's tree in passes, each sized to fill its turn."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from certify.check.core.errors import OutOfTime
 from certify.check.core.limits import Limits, clock
 from certify.check.core.witness import Proof, Witness
 from certify.check.marginals import walk_tree, weitz
@@ -11,10 +13,12 @@ from certify.check.marginals.box import Box
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.walks import MOST_LEVEL, Walker
 from certify.generate.marginals.route import Found, Route
-from certify.generate.scheduler.worker import USUALLY, Forecast, Turn
+from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
 from solvers.numerics.arrays import Integers
 
 _SECONDS_TO_PREPARE_AN_ENTRY = 1e-7
+# With more states than this, a step is so slow that the trees stay shallow.
+_FEW_STATES = 8
 # The fewest targets on which a new level is timed.
 _SAMPLE = 32
 # One rise of the level aims at no more than this factor in cost.
@@ -26,6 +30,8 @@ _STEEPEST = math.log(2) / 2
 _MOST_RISE = 10
 # A pass over all targets is sized for this share of the turn.
 _FILL = 0.85
+# A sample is given up after this many times what is left of the turn, and these seconds more.
+_OVERRUN, _GRACE = 4.0, 0.05
 
 
 class Walks(Route):
@@ -37,6 +43,7 @@ class Walks(Route):
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
         self._walker: Walker | None = None
+        self._promise = USUALLY if problem.model.cardinalities.max(initial=0) <= _FEW_STATES else SELDOM
         self._levels = np.zeros(problem.target_count, np.int64)
         # The level in use, the seconds that it takes for one target, and the log of their growth in a level.
         self._level, self._cost, self._slope = 0, 1e-7, _STEEPEST
@@ -44,7 +51,7 @@ class Walks(Route):
 
     def forecast(self, limits: Limits) -> Forecast:
         entries = self.problem.model.entry_count if self._walker is None else 0
-        return Forecast(_SECONDS_TO_PREPARE_AN_ENTRY * entries, USUALLY)
+        return Forecast(_SECONDS_TO_PREPARE_AN_ENTRY * entries, self._promise)
 
     def improve(self, turn: Turn) -> None:
         if self._walker is None and not self._prepare(turn):
@@ -77,11 +84,20 @@ class Walks(Route):
             if not (rise or first):
                 return
             rise, before, first = min(max(rise, 1), _MOST_RISE, MOST_LEVEL - self._level), self._cost, False
-            self._level += rise
             size = min(max(_SAMPLE, int(1e-3 / before), len(turn.targets) // 100), len(turn.targets))
-            self._run(np.sort(self.rng.choice(turn.targets, size, replace=False)), turn)
+            self._try_rise(rise, np.sort(self.rng.choice(turn.targets, size, replace=False)), turn)
             self._slope = float(np.clip(math.log(self._cost / before) / rise, self._slope / 2, _STEEPEST))
             self._slope = max(self._slope, _STEEPEST / 16)
+
+    def _try_rise(self, rise: int, sample: Integers, turn: Turn) -> None:
+        """A step costs the cube of the number of states, so a level can take far longer than was forecast."""
+        began, limits = clock(), turn.limits.within(_OVERRUN * turn.remaining + _GRACE)
+        self._level += rise
+        try:
+            self._run(sample, replace(turn, limits=limits))
+        except OutOfTime:
+            self._level, self._cost = self._level - rise, (clock() - began) / len(sample)
+            raise
 
     def _run(self, targets: Integers, turn: Turn) -> None:
         """Walk at the present level, and keep each target's narrower result."""
