@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from certify.check.core.errors import OutOfMemory
 from certify.check.core.frame import Node
 from certify.check.core.limits import Limits
 from certify.check.core.witness import Proof, Witness
@@ -17,12 +18,14 @@ from certify.generate.marginals.route import Found, Route
 from certify.generate.redundancy import PRINTING_RANGE, barren_factors
 from certify.generate.scheduler.worker import SOMETIMES, Forecast, Turn
 from solvers.models import Ising
-from solvers.numerics.arrays import Flags
+from solvers.numerics.arrays import Flags, Integers
 
 # The pass back costs about three times the pass out.
 _BOTH_PASSES = 4.0
 # It also loses more bits. A box that allows less than this for rounding has enough of them.
 _FIRST_BITS, _ONLY_ROUNDING = 512, 1e-9
+# The most inner variables of chains that one signed sum reads.
+_MOST_CUTS = 16
 # A target's own model is worth a search only if this share of the tables is gone from it.
 _WORTHWHILE_SHARE = 0.1
 
@@ -51,28 +54,77 @@ class CountingRoute(Route):
 
 
 class SignedRoute(Route):
+    """A chain's inner variables are summed out, unless the chain is cut at them, which widens the network.
+
+    So a few are read in each sum. If many are wanted, the first sum cuts nothing, to serve all other targets.
+    """
+
     name = "signed"
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
         self.finished = why_not_signed(problem.model) is not None
         self._search = None if self.finished else SignedSearch(problem.graph, rng, _BOTH_PASSES, _FIRST_BITS)
+        self._unread: Flags | None = None
+        self._cuts, self._most_cuts, self._has_summed = np.zeros(0, np.int64), _MOST_CUTS, False
 
     @property
     def solved(self) -> bool:
-        return self.finished and self.found is not None
+        return self._has_summed
 
     def forecast(self, limits: Limits) -> Forecast:
-        return self._search.forecast() if self._search else Forecast()
+        forecast = self._search.forecast() if self._search else Forecast()
+        return Forecast(forecast.to_finish or forecast.seconds, SOMETIMES) if self._has_summed else forecast
 
     def improve(self, turn: Turn) -> None:
-        while (search := self._search) and not self.finished and search.is_ready(turn):
-            elimination, witness, is_final = search.eliminated(turn.limits, keeps=True)
-            if is_final and search.network:
-                box = box_of_signed_sum(self.problem, search.network, elimination)
-                self.found = Found(box.claimable(), (Proof("signed", witness),))
-                # The pass back may need longer integers than the total did.
-                self.finished = box.rounding < _ONLY_ROUNDING or witness.arrays["bits"] == MOST_BITS
+        if self._unread is None:
+            self._unread = np.diff(self.problem.graph.incidence.offsets) == 2
+            if 0 < len(inner := self._wanted(turn)) <= _MOST_CUTS:
+                self._cut_at(inner)
+        while (search := self._search) and not self.finished:
+            try:
+                is_ready = search.is_ready(turn)
+            except OutOfMemory:
+                if not len(self._cuts):
+                    raise
+                self._cut_less(turn)
+                continue
+            if is_ready:
+                self._sum(search, turn)
+            elif len(self._cuts) and search.network and search.seconds_to_sum > turn.limits.remaining:
+                self._cut_less(turn)
+            else:
+                return
+            if self._has_summed and not turn.remaining:
+                return
+
+    def _wanted(self, turn: Turn) -> Integers:
+        """The open targets that may be inner variables, and that no sum has read."""
+        assert self._unread is not None
+        return np.intersect1d(turn.targets, np.flatnonzero(self._unread))
+
+    def _cut_at(self, variables: Integers) -> None:
+        assert self._search is not None
+        graph, self._cuts = self.problem.graph, variables
+        plain = set(graph.incidence.factors[graph.incidence.offsets[variables]].tolist())
+        self._search = SignedSearch(graph, self.rng, _BOTH_PASSES, self._search.bits, plain)
+        self.finished = self._has_summed and not plain
+
+    def _cut_less(self, turn: Turn) -> None:
+        self._most_cuts = len(self._cuts) // 2
+        self._cut_at(self._wanted(turn)[: self._most_cuts * self._has_summed])
+
+    def _sum(self, search: SignedSearch, turn: Turn) -> None:
+        elimination, witness, is_final = search.eliminated(turn.limits, keeps=True)
+        if is_final and search.network and self._unread is not None:
+            box = box_of_signed_sum(self.problem, search.network, elimination)
+            self.supersede(Found(box.claimable(), (Proof("signed", witness),)))
+            # The pass back may need longer integers than the total did.
+            if box.rounding < _ONLY_ROUNDING or witness.arrays["bits"] == MOST_BITS:
+                self._has_summed, search.bits = True, int(witness.arrays["bits"])
+                self._unread[[v for v in search.network.lengths if v < len(self._unread)]] = False
+                self._unread[self._cuts] = False
+                self._cut_at(self._wanted(turn)[: self._most_cuts])
 
 
 class BarrenRoute(Route):

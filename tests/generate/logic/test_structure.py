@@ -204,3 +204,15 @@ def test_hard_public_models(name, truth):
     model = solvers.read(CORPUS / "hard" / f"{name}.xz", evidence=evidence if evidence.exists() else None)
     result = certify.log_z(model, time=60)
     assert result.width < 1e-6 and abs(result.lower - truth) < 1e-5
+
+
+@pytest.mark.parametrize("variables", [None, [0, 1, 2, 3]])
+def test_the_inner_variables_of_chains_get_marginals(variables):
+    model = diagnosis(np.random.default_rng(0), diseases=8, findings=6, causes=6, chained=True)
+    truth, found = (
+        certify.marginals(model, variables=variables, methods=name, time=600) for name in ("exact", "signed")
+    )
+    for variable in variables or range(model.variable_count):
+        assert np.all(found.upper[variable] - found.lower[variable] < 1e-9)
+        assert found.lower[variable] == pytest.approx(truth.lower[variable], abs=1e-9)
+    certify.verify(model, found.certificate)

@@ -5,7 +5,7 @@ Galán, Efficient computation for the noisy MAX, 2003). With the child observed,
 product, as is a clause. The fits are made in fractions, so that a zero comes out as a zero.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
@@ -29,8 +29,11 @@ _NEGLIGIBLE = 2.0**-46
 _Product = list[list[Fraction]]
 
 
-def gates_of(graph: FactorGraph, limits: Limits) -> dict[str, Any]:
-    """The witness's `gates`, `terms` and `weights`. A table on two variables is of use only in a chain."""
+def gates_of(graph: FactorGraph, limits: Limits, plain: Container[int] = ()) -> dict[str, Any]:
+    """The witness's `gates`, `terms` and `weights`, from all factors but those that are to stay `plain`.
+
+    A table on two variables is of use only in a chain.
+    """
     arities, sizes = np.diff(graph.scope_offsets), np.diff(graph.table_offsets)
     could_link = np.diff(graph.incidence.offsets) == 2
     known: dict[tuple[object, ...], Floats | None] = {}
@@ -38,7 +41,7 @@ def gates_of(graph: FactorGraph, limits: Limits) -> dict[str, Any]:
     for factor in np.flatnonzero((arities > 1) & (sizes <= LARGEST_TABLE)).tolist():
         limits.require_time()
         logs = graph.log_table(factor)
-        if arities[factor] == 2 and not could_link[graph.scope(factor)].any():
+        if factor in plain or (arities[factor] == 2 and not could_link[graph.scope(factor)].any()):
             continue
         if (key := (logs.shape, logs.tobytes())) not in known:
             known[key] = factorised(logs, limits)

@@ -4,7 +4,7 @@ Its size is the number of further orders to try.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -44,12 +44,20 @@ def why_not_signed(model: Model) -> str | None:
 
 
 class SignedSearch:
-    """What the searches for log Z and for marginals share. `passes` is their cost in eliminations."""
+    """What the searches for log Z and for marginals share. `passes` is their cost in eliminations.
+
+    The factors in `plain` are not factorised, so their variables stay in the network.
+    """
 
     def __init__(
-        self, graph: FactorGraph, rng: np.random.Generator, passes: float = 1.0, bits: int = _FIRST_BITS
+        self,
+        graph: FactorGraph,
+        rng: np.random.Generator,
+        passes: float = 1.0,
+        bits: int = _FIRST_BITS,
+        plain: Container[int] = (),
     ) -> None:
-        self._graph, self._rng, self._passes = graph, rng, passes
+        self._graph, self._rng, self._passes, self._plain = graph, rng, passes, plain
         self.network: SignedNetwork | None = None
         self.orders, self.bits, self._promise = 0, bits, USUALLY
         self._order: Integers | None = None
@@ -102,7 +110,7 @@ class SignedSearch:
         self._promise = USUALLY if next(fitting, None) is not None else SELDOM
 
     def build(self, limits: Limits) -> None:
-        self._gates = gates_of(self._graph, limits)
+        self._gates = gates_of(self._graph, limits, self._plain)
         self.network = network = SignedNetwork(self._graph, Witness(**self._gates), limits)
         self._variables = np.array(sorted(network.lengths), np.int64)
         scopes = np.searchsorted(self._variables, [v for table in network.tables for v in table.variables])
