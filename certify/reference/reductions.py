@@ -129,8 +129,9 @@ def pool(model: AnyModel, node: ProofNode, run: Rerun) -> ExactEnds:
         for axis, v in enumerate(scope):
             peaks = [table.take(pools[v], axis).max(axis, keepdims=True)] if pools[v] else []
             table = np.concatenate([table.take(box[v], axis), *peaks], axis)
-        if len(scope) == 1 and pools[scope[0]] and table[-1] > -math.inf:
-            members[scope[0]] *= np.exp(balls(factor.table[pools[scope[0]]]) - arb(table[-1]))
+        if len(scope) == 1 and (rest := pools[scope[0]]):
+            is_possible = table[-1] > -math.inf
+            members[scope[0]] *= np.exp(balls(factor.table[rest]) - arb(table[-1])) if is_possible else ZERO
         factors.append(factor)
         pooled.append(Term(scope, table))
     for v, (kept, rest) in enumerate(zip(box, pools, strict=True)):

@@ -36,8 +36,7 @@ from solvers.numerics.compiled import kernel
 from solvers.numerics.rounding import accurate_sum
 
 COUNT_RANGE = 1e3
-# Entries of the tables on one variable count as states.
-_BYTES_AN_ENTRY, _BYTES_A_STATE = 40, 200
+_BYTES_AN_ENTRY, _BYTES_A_SLOT, _BYTES_A_STATE = 40, 64, 200
 
 
 class Pools(NamedTuple):
@@ -78,8 +77,10 @@ def pool(model: Model, witness: Witness, limits: Limits) -> Split:
 
 
 def bytes_to_pool(graph: FactorGraph) -> int:
-    own = np.diff(graph.table_offsets)[np.diff(graph.scope_offsets) == 1].sum()
-    return _BYTES_AN_ENTRY * graph.entry_count + _BYTES_A_STATE * int(graph.state_offsets[-1] + own)
+    """The entries of tables on one variable count as states too."""
+    states = graph.state_offsets[-1] + np.diff(graph.table_offsets)[np.diff(graph.scope_offsets) == 1].sum()
+    slots = graph.factor_count + len(graph.scope_variables)
+    return _BYTES_AN_ENTRY * graph.entry_count + _BYTES_A_SLOT * slots + _BYTES_A_STATE * int(states)
 
 
 def member_counts(graph: FactorGraph, kept: Flags) -> Enclosure:
@@ -138,7 +139,7 @@ def _pooled(graph: FactorGraph, kept: Flags, log_counts: Floats) -> FactorGraph:
     (sizes, places), tables = pooled_states(graph, kept), np.full(graph.entry_count, -np.inf)
     length = _take_peaks(network_of(graph), sizes, places, scratch_for(graph).states, tables)
     pooled = FactorGraph.from_trusted(
-        sizes, graph.scope_offsets, graph.scope_variables, tables[:length], graph.offset, graph.slack
+        sizes, graph.scope_offsets, graph.scope_variables, tables[:length].copy(), graph.offset, graph.slack
     )
     counted, variables = np.zeros(sizes.sum()), np.arange(graph.variable_count)
     counted[pooled.state_offsets[1:] - 1] = np.where(live_counts(graph, ~kept) > 0, log_counts, 0.0)

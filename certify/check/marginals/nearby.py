@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from certify.check.core.errors import require
+from certify.check.core.errors import Rejected, require
 from certify.check.core.frame import LazyParts, Rules, Split
 from certify.check.core.interval import Interval
 from certify.check.core.limits import Limits
-from certify.check.core.witness import Witness
+from certify.check.core.witness import Proof, Witness
 from certify.check.log_z import statement as log_z
 from certify.check.log_z.pools import Pools
 from certify.check.log_z.zeros import Softening
-from certify.check.marginals.box import Box, rounded_down, rounded_up
+from certify.check.marginals.box import Box, Undefined, rounded_down, rounded_up
 from certify.check.marginals.problem import Problem
 from solvers.lazy import loaded
 
@@ -34,8 +34,17 @@ class NearbyProblem(NamedTuple):
     models: Softening | Pools
 
 
+class _Halves(Rules[NearbyProblem, Any]):
+    def _replay(self, subject: NearbyProblem, proof: Proof, limits: Limits, held: int) -> Any:
+        """A box may have no weight where the model has some, so that verdict must not pass upwards."""
+        try:
+            return super()._replay(subject, proof, limits, held)
+        except Undefined:
+            raise Rejected("the stand-in has no weight") from None
+
+
 # The two children prove different statements, so each goes through a node that says which.
-HALVES: Rules[NearbyProblem, Any] = Rules(
+HALVES = _Halves(
     "a nearby model",
     leaves={},
     inner={"soft-marginals": "marginals.nearby:soft_marginals", "soft-sums": "marginals.nearby:soft_sums"},

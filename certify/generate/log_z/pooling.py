@@ -27,6 +27,7 @@ from certify.check.log_z.statement import Bound, Reduction, prove
 from certify.generate.log_z.contraction.method import summed_exactly
 from certify.generate.log_z.method import Method
 from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
+from solvers.message_passing.driver import Ending
 from solvers.message_passing.propagation import belief_propagation
 from solvers.models import FactorGraph, Model, to_factor_graph
 from solvers.numerics.arrays import Flags, Floats, owners_of
@@ -157,6 +158,8 @@ def witness_for(graph: FactorGraph, kept: Flags) -> Witness:
 
 def _beliefs_of(graph: FactorGraph, seconds: float | None) -> Floats:
     found = belief_propagation(graph, max_iterations=_ROUNDS, damping=_DAMPING, time=seconds, threads=1)
+    if found.stop is Ending.CONTRADICTION:
+        return np.zeros(graph.state_offsets[-1])
     return np.nan_to_num(np.concatenate(list(found.marginals)))
 
 

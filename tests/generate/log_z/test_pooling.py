@@ -121,6 +121,26 @@ def test_marginals_are_widened_by_the_distance():
         replay(problem, replace(proof, witness=short), Limits())
 
 
+def test_both_checkers_count_a_pool_of_zeros_as_nothing():
+    model = FactorGraph([3], [((0,), [1, 1, 0])])
+    bound = pooled_bound(model, witness_for(model, np.array([1, 1, 0], bool)))
+    assert np.log(2) in bound.interval and bound.interval.width < 1e-10
+    certify.verify(model, certificate_for(model, bound), reference=True)
+
+
+def test_an_empty_box_is_no_proof_that_z_is_zero():
+    problem, nothing = Problem(FactorGraph([2], [((0,), [0, 1])])), Witness()
+    children = Proof("soft-marginals", nothing, (Proof("prune", nothing),)), Proof("soft-sums", nothing)
+    witness = Witness(kept=[1, 0], log_counts=[1.0], distance=0.5)
+    with pytest.raises(certify.Rejected, match="the stand-in has no weight"):
+        replay(problem, Proof("pool", witness, children), Limits())
+
+
+def test_a_contradiction_that_bp_meets_is_left_to_the_sums():
+    model = FactorGraph([3, 3], [((0, 1), np.eye(3)), ((0, 1), 1 - np.eye(3))])
+    assert certify.log_z(model, methods="pooling").upper == -np.inf
+
+
 def test_a_pool_that_escapes_its_members_clashes_is_split():
     """The two states that are likely by themselves each clash with a neighbour, but not with the same one."""
     tables = [[1, 1, 1e-9, 1e-9, 1, 1], [1, 1, 1, 1, 1e-9, 1e-9]]
