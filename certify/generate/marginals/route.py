@@ -12,13 +12,14 @@ from certify.check.marginals.box import Box
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import replay
 from certify.generate.scheduler.worker import USUALLY, Forecast, Turn, Worker
-from solvers.models import Ising
+from solvers.models import Ising, Model
 from solvers.numerics.arrays import Integers
 
 # A table on two spins, with its scope and the arrays that index it.
 _BYTES_A_TABLE = 120
 # A stretched turn lasts at least this share of its part's time left, or these seconds if that is less.
 _STRETCH_SHARE, _STRETCH_SECONDS = 0.12, 0.25
+_FEW_STATES, _FEW_TARGETS = 4, 4
 
 
 class Found(NamedTuple):
@@ -32,6 +33,11 @@ def stretched(turn: Turn) -> Turn:
     """For a route whose result in a very short turn would say little about its worth."""
     seconds = min(_STRETCH_SHARE * turn.share * turn.limits.remaining, _STRETCH_SECONDS)
     return replace(turn, ends=max(turn.ends, clock() + seconds))
+
+
+def suits_digits(model: Model, targets: int) -> bool:
+    """Whether passes in binary digits usually beat lumped ones, which share their work better."""
+    return bool(model.cardinalities.max(initial=0) <= _FEW_STATES and targets <= _FEW_TARGETS)
 
 
 class Route(Worker):
@@ -50,6 +56,9 @@ class Route(Worker):
     def solved(self) -> bool:
         """Whether the route has summed exactly, so that only rounding is left in its intervals."""
         return False
+
+    def expect(self, targets: int) -> None:
+        """Hear how many targets are wanted, before the first forecast."""
 
     @abstractmethod
     def improve(self, turn: Turn) -> None:

@@ -84,6 +84,8 @@ class _Part(Contest[Route]):
         self.entrants = [Entrant(route.name, route(self.problem, rng)) for route in routes if is_wanted]
         self.widths = np.ones(problem.target_count)
         self.targets = self.open_targets(enough)
+        for route in self.routes:
+            route.expect(len(self.targets))
         self._rng, self._positive = rng, Found(without_proof(self.problem))
         self._best_score, self._stake = 0.0, float(len(self.targets))
         # For each route: what it had found, its score, and the nats that its recent turns took off the best.

@@ -13,8 +13,10 @@ from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import replay
 from certify.generate.log_z.truncation.pace import LOWEST_PRICE
 from certify.generate.marginals.lumping import layout
+from certify.generate.marginals.lumping.route import LumpedPasses
 from certify.generate.marginals.lumping.runs import RunPlan, run
-from solvers import FactorGraph
+from certify.generate.marginals.paused.route import PausedPasses
+from solvers import FactorGraph, families
 from tests.generate.log_z.test_lumping import image, random_course
 from tests.generate.marginals.test_marginals_battery import checked, setting
 from tests.support import mutated_proof, reloaded
@@ -167,3 +169,13 @@ def test_the_default_run_finds_it():
 
 def test_the_default_sampler_finds_it():
     assert certify.sample(image(24, 7), 200, time=600).method == "lumping"
+
+
+@pytest.mark.parametrize(("states", "targets", "digits_lead"), [(3, 1, True), (3, 64, False), (5, 1, False)])
+def test_digits_are_favoured_only_for_a_few_targets_of_few_states(states, targets, digits_lead):
+    problem, promises = Problem(families.potts((8, 8), states, 0.5)), []
+    for kind in PausedPasses, LumpedPasses:
+        route = kind(problem, np.random.default_rng(0))
+        route.expect(targets)
+        promises.append(route.forecast(Limits()).promise)
+    assert (promises[0] > promises[1]) == digits_lead

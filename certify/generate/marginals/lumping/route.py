@@ -14,7 +14,7 @@ from certify.generate.log_z.lumping.rehearsal import Rehearsal
 from certify.generate.log_z.truncation.pace import ELASTICITY, LOWEST_PRICE, PassBudget
 from certify.generate.marginals.lumping.layout import StripLayout, lay_out
 from certify.generate.marginals.lumping.runs import FinishedRun, RunPlan, run
-from certify.generate.marginals.route import Route, stretched
+from certify.generate.marginals.route import Route, stretched, suits_digits
 from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
 from solvers.numerics.arrays import Floats, Integers
 
@@ -69,9 +69,13 @@ class LumpedPasses(Route):
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
         self.finished = bool(Lumping.obstacle(problem.model))
-        self._forecast = Forecast(0.0, USUALLY)
+        self._forecast, self._is_favoured = Forecast(0.0, USUALLY), True
         self._rehearsal: Rehearsal | None = None
         self._targets = np.zeros(0, np.int64)
+
+    def expect(self, targets: int) -> None:
+        if suits_digits(self.problem.model, targets):
+            self._forecast, self._is_favoured = Forecast(0.0, SELDOM), False
 
     def forecast(self, limits: Limits) -> Forecast:
         return self._forecast
@@ -83,7 +87,7 @@ class LumpedPasses(Route):
         share = len(self._targets) / self.problem.model.variable_count
         self.finished = one_pass * (2 + _TREES * share) / turn.limits.threads > turn.limits.remaining
         if self._rehearsal is None:
-            self._forecast = Forecast(one_pass, USUALLY)
+            self._forecast = self._forecast._replace(seconds=one_pass)
         if self.finished or self._forecast.seconds > 2 * turn.remaining:
             return
         left = min(turn.share * turn.limits.remaining, 1e6)
@@ -101,8 +105,8 @@ class LumpedPasses(Route):
         price = max(_price_for(first, trial, left), floor)
         ratios = np.maximum(trial.widths_at(price), 1e-300) / turn.widths[trial.targets].clip(turn.width)
         factor, least = np.exp(np.log(ratios).mean()), first.run.pass_seconds + first.trees
-        self._forecast = Forecast(_GROWTH * least, USUALLY if factor < 1 else SELDOM)
-        seconds = ends - clock() if factor < _WORTH_ALL else turn.remaining
+        self._forecast = Forecast(_GROWTH * least, USUALLY if factor < 1 and self._is_favoured else SELDOM)
+        seconds = ends - clock() if factor < _WORTH_ALL and self._is_favoured else turn.remaining
         if least < max(seconds, _QUICK * left):
             began = clock()
             self._finish(layout, first, trial, max(seconds, _GROWTH * least), floor, turn.limits)

@@ -27,7 +27,7 @@ from certify.generate.marginals.paused.pacing import (
     targets_by_level,
 )
 from certify.generate.marginals.paused.trees import Branch, Grain, Grower
-from certify.generate.marginals.route import Found, Route, stretched
+from certify.generate.marginals.route import Found, Route, stretched, suits_digits
 from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
 from solvers.models import is_ising, to_ising
 from solvers.numerics.arrays import Floats, Integers
@@ -103,14 +103,17 @@ class PausedPasses(Route):
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
         self._grower: Grower | None = None
-        model = problem.model
+        self._sweeps, self._price, self._margin = 0, math.inf, 0.0
+        self.expect(problem.target_count)
+
+    def expect(self, targets: int) -> None:
+        model = self.problem.model
         self._promise = SELDOM if model.entry_count > _DENSE * model.variable_count else USUALLY
         self._worth_all = _WORTH_ALL
-        if not Lumping.obstacle(model):
+        if not (Lumping.obstacle(model) or suits_digits(model, targets)):
             # Digits hide the couplings of many states, and `lumping` is seldom wider.
             self._promise, self._worth_all = SELDOM, 0.0
         self._forecast = Forecast(0.0, self._promise)
-        self._sweeps, self._price, self._margin = 0, math.inf, 0.0
 
     def forecast(self, limits: Limits) -> Forecast:
         if self._grower is None and not self._worth_all:
