@@ -13,10 +13,12 @@ import certify
 import solvers
 from certify.api.marginals.run import UndefinedMarginals
 from certify.api.results import Stop
-from certify.check.core.limits import Limits
+from certify.check.core.limits import Limits, clock
 from certify.check.core.witness import Proof, Witness
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import RULES, replay
+from certify.generate.marginals.clamped import Ratios
+from certify.generate.scheduler.worker import Turn
 from solvers import FactorGraph, Ising
 from solvers.families import lattice, normal, uniform
 from tests.generate.log_z.battery.cases import case
@@ -246,3 +248,18 @@ def test_every_rule_is_stored_and_specified():
     for name in (*RULES.names, "chain", "quotient"):
         assert name in stored
         assert f"## `{name}`" in page
+
+
+@pytest.mark.parametrize(("shape", "is_swept"), [((12, 12), True), ((6, 6, 6), False)])
+def test_ratios_forecast_a_finish_where_a_boundary_sweep_applies(shape, is_swept):
+    route = Ratios(Problem(lattice(shape, 0.44, 0.01)), np.random.default_rng(0))
+    route.expect(1)
+    route.improve(Turn(clock(), Limits(), targets=np.array([5])))
+    assert (route.forecast(Limits()).to_finish is not None) == is_swept
+
+
+def test_ratios_use_a_turn_that_is_all_the_time_left():
+    problem, limits = Problem(lattice((3, 3), 0.4, 0.1)), Limits.of(time=600)
+    route = Ratios(problem, np.random.default_rng(0))
+    route.improve(Turn(limits.deadline, limits, targets=np.array([4]), widths=np.ones(9)))
+    assert route.found.box.widths(problem.offsets)[4] < 1e-9

@@ -103,6 +103,12 @@ class Boundary(Method):
         seconds = self._seconds(self._survey, self._wanted, _RISES[-1], limits) / _SHARE_OF_TURN
         return Forecast(seconds, SOMETIMES) if self._has_bound else Forecast(seconds, USUALLY, seconds)
 
+    def seconds_to_finish(self, limits: Limits) -> float | None:
+        """A first forecast, for a search that would run the method itself. None if it would not lead."""
+        if self._first_promise() == USUALLY:
+            self._lay_out()
+        return self.forecast(limits).to_finish
+
     def improve(self, turn: Turn) -> Iterator[Bound]:
         self._wanted = min(self._wanted, turn.best.width / (_CLAIM * _WORTHWHILE))
         if self._layout is None:
