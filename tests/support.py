@@ -8,13 +8,21 @@ import numpy as np
 import pytest
 from flint import arb, ctx
 
+import certify
 from certify.check.core.certificate import Certificate
+from certify.check.core.interval import Interval
 from certify.check.core.witness import Proof, Witness
 from solvers.models import to_factor_graph
 
 ctx.prec = 2400  # Enough to add floats of any two exponents exactly.
 CORPUS = Path(__file__).parents[2] / "shared" / "corpus"
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the public corpus is not beside the project")
+
+
+def exact_sums(models):
+    """For each model, the interval and the proof that `exact` gives, as a node's `conclude` takes them."""
+    runs = (certify.log_z(model, methods="exact", size=0, threads=1) for model in models)
+    return [(Interval(run.lower, run.upper), run.certificate.proof) for run in runs]
 
 
 def state_log_weights(model):

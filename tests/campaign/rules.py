@@ -16,7 +16,6 @@ from certify.api.most_probable.run import certified
 from certify.check.bethe import statement as bethe_proofs
 from certify.check.core.certificate import Certificate
 from certify.check.core.frame import Node, require_ising
-from certify.check.core.interval import Interval
 from certify.check.core.limits import Limits
 from certify.check.core.witness import Proof, Witness
 from certify.check.log_z.statement import Reduction, prove
@@ -36,6 +35,7 @@ from tests.generate.log_z.boundary.grids import layered_layout, random_layout
 from tests.generate.log_z.planar.drawings import random_witness
 from tests.generate.log_z.test_lumping import random_sweep
 from tests.generate.log_z.test_pooling import random_box, random_pools
+from tests.support import exact_sums
 
 
 def some_pairs(model: Model, rng: Generator) -> Any:
@@ -168,8 +168,7 @@ def pooling(model: Model, rng: Generator) -> Any:
 
 def _over_exact_sums(model: Model, kind: str, witness: Witness) -> Any:
     node = Reduction(model, kind, Limits(threads=1), witness)
-    runs = (certify.log_z(part, methods="exact", size=0, threads=1) for part in node.parts)
-    bound = node.conclude([(Interval(run.lower, run.upper), run.certificate.proof) for run in runs])
+    bound = node.conclude(exact_sums(node.parts))
     return bound.interval, log_z_certificate(model, bound)
 
 
@@ -202,8 +201,7 @@ def tilts(model: Model, rng: Generator) -> Any:
     mirrored = is_mirrored(model, observable) and rng.random() < 0.7
     witness = Witness(distances=distances, pivot=rng.uniform(span.lower, span.upper), mirrored=mirrored)
     node = Node(moment_proofs.RULES, moment_proofs.Observed(model, observable), "tilts", limits, witness)
-    runs = (certify.log_z(part, methods="exact", size=0, threads=1) for part in node.parts)
-    found, proof = node.conclude([(Interval(run.lower, run.upper), run.certificate.proof) for run in runs])
+    found, proof = node.conclude(exact_sums(node.parts))
     claim = moment_proofs.claim_of(observable, found.claimable())
     return moment_proofs.ProvedMoments(observable, *found), Certificate("moments", model.digest, claim, proof)
 

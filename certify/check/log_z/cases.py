@@ -12,7 +12,7 @@ from certify.check.core.limits import Limits
 from certify.check.core.log_sums import total_of
 from certify.check.core.witness import Witness
 from certify.check.tables.arc_consistency import live_counts, restricted
-from certify.check.tables.factors import with_factors
+from certify.check.tables.factors import with_state_factors
 from solvers.models import FactorGraph, Model, to_factor_graph
 from solvers.numerics.arrays import Flags
 
@@ -66,8 +66,7 @@ def tail(model: Model, witness: Witness, limits: Limits) -> Split:
 
 def rewarded(model: FactorGraph, kept: Flags, reward: float) -> FactorGraph:
     """The model with one more factor for each variable."""
-    variables = np.arange(model.variable_count)
-    return with_factors(model, np.ones_like(variables), variables, np.where(kept, 0.0, reward))
+    return with_state_factors(model, np.where(kept, 0.0, reward))
 
 
 def branch(model: Model, witness: Witness, limits: Limits) -> Split:

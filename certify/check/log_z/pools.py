@@ -29,7 +29,7 @@ from certify.check.tables.arc_consistency import (
     next_entry,
     scratch_for,
 )
-from certify.check.tables.factors import Network, factors_on, network_of, with_factors
+from certify.check.tables.factors import Network, factors_on, network_of, with_state_factors
 from solvers.models import FactorGraph, Model, to_factor_graph
 from solvers.numerics.arrays import Flags, Floats, Integers, offsets_of, owners_of, positions_of
 from solvers.numerics.compiled import kernel
@@ -59,8 +59,7 @@ class Pools(NamedTuple):
         """At level 0 the box, in which the states left out have weight zero. At level 1 the pooled model."""
         if level:
             return _pooled(*self)
-        variables = np.arange(self.graph.variable_count)
-        return with_factors(self.graph, np.ones_like(variables), variables, np.where(self.kept, 0.0, -np.inf))
+        return with_state_factors(self.graph, np.where(self.kept, 0.0, -np.inf))
 
     def allowed_share(self, box: Interval, pooled: Interval) -> Interval:
         """An interval on log(Z_box / Z), from those on log Z_box and log Z_pooled."""
@@ -141,6 +140,6 @@ def _pooled(graph: FactorGraph, kept: Flags, log_counts: Floats) -> FactorGraph:
     pooled = FactorGraph.from_trusted(
         sizes, graph.scope_offsets, graph.scope_variables, tables[:length].copy(), graph.offset, graph.slack
     )
-    counted, variables = np.zeros(sizes.sum()), np.arange(graph.variable_count)
+    counted = np.zeros(sizes.sum())
     counted[pooled.state_offsets[1:] - 1] = np.where(live_counts(graph, ~kept) > 0, log_counts, 0.0)
-    return with_factors(pooled, np.ones_like(variables), variables, counted)
+    return with_state_factors(pooled, counted)

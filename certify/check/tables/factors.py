@@ -50,6 +50,12 @@ def with_factors(
     )
 
 
+def with_state_factors(model: FactorGraph, log_weights: Floats) -> FactorGraph:
+    """The model with one more factor for each variable, from a log weight for each state of each."""
+    variables = np.arange(model.variable_count)
+    return with_factors(model, np.ones_like(variables), variables, log_weights)
+
+
 def factors_on(
     model: FactorGraph, variables: Flags, factors: Integers, offset: float, slack: float
 ) -> FactorGraph:

@@ -7,7 +7,7 @@ from certify.check.core.witness import Proof, Witness
 from certify.check.marginals.box import Box
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.reductions import box_of, clamped
-from certify.generate.log_z.boundary.method import Boundary
+from certify.generate.log_z.method import method_named
 from certify.generate.log_z.search import bound_log_z
 from certify.generate.marginals.route import Found, Route
 from certify.generate.scheduler.worker import SELDOM, SOMETIMES, USUALLY, Forecast, Turn
@@ -37,7 +37,7 @@ class Ratios(Route):
         self._to_sweep: float | None = None
 
     def expect(self, targets: int) -> None:
-        self._will_look = targets <= _FEW and not Boundary.obstacle(self.problem.model)
+        self._will_look = targets <= _FEW and not method_named("boundary").obstacle(self.problem.model)
 
     def forecast(self, limits: Limits) -> Forecast:
         """A target has at least two states, and may take twice the turn."""
@@ -73,6 +73,9 @@ class Ratios(Route):
 
     def _seconds_to_sweep(self, outcomes: int, limits: Limits) -> float | None:
         """`boundary` is all but exact where it applies, and has no route of its own."""
+        # Runs with many targets never come here, and need not load it.
+        from certify.generate.log_z.boundary.method import Boundary
+
         each = Boundary(self.problem.model, self.rng).seconds_to_finish(limits)
         return each and float(_SWEEP_MARGIN * outcomes * each)
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from certify.check.core.frame import Node
 from certify.check.core.limits import Limits, clock
-from certify.check.core.witness import Proof, Witness
+from certify.check.core.witness import Witness
 from certify.check.log_z.pools import Pools
 from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import RULES
 from certify.generate.interrupts import until_stopped
 from certify.generate.log_z.pooling import PooledSums, Pooling
+from certify.generate.marginals.nearby import through_stand_in
 from certify.generate.marginals.route import Found, Route
 from certify.generate.marginals.search import MarginalSearch
 from certify.generate.scheduler.worker import Forecast, Turn
@@ -54,8 +55,4 @@ class PooledRoute(Route):
         search = MarginalSearch(inner, self.flags(turn.targets), ["exact"], int(self.rng.integers(2**32)))
         with until_stopped(turn.limits):
             search.run(turn.limits, 0.0)
-        box, below = search.conclude()
-        marginals = box, Proof("soft-marginals", Witness(), (below,))
-        about_sums = Proof("soft-sums", Witness(), (sums.box.proof, sums.pooled.proof))
-        box, proof = node.conclude([marginals, (share, about_sums)])
-        return Found(box.claimable(), (proof,))
+        return through_stand_in(node, *search.conclude(), share, (sums.box, sums.pooled))

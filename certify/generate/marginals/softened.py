@@ -15,8 +15,9 @@ from certify.generate.log_z.method import Method
 from certify.generate.log_z.softened import FIRST_GAIN, ShallowSearch, SoftModel, is_repairable, run_on
 from certify.generate.log_z.truncation.method import Truncation
 from certify.generate.marginals.lumping.route import LumpedPasses
+from certify.generate.marginals.nearby import through_stand_in
 from certify.generate.marginals.paused.route import PausedPasses
-from certify.generate.marginals.route import Found, Route
+from certify.generate.marginals.route import Route
 from certify.generate.scheduler.worker import SELDOM, USUALLY, Forecast, Turn
 
 # Each bound on a soft log Z gets this share of the run, but no more than the most seconds.
@@ -54,9 +55,7 @@ class SoftenedPasses(Route):
             inner.improve(turn)
             if inner.found is not None and inner.found is not before:
                 below = Proof("best", Witness(), inner.found.proofs)
-                marginals = inner.found.box, Proof("soft-marginals", Witness(), (below,))
-                box, proof = self._node.conclude([marginals, self._sums])
-                self.found = Found(box.claimable(), (proof,))
+                self.found = through_stand_in(self._node, inner.found.box, below, self._share, self._sums)
         self.finished = inner is None or inner.finished
 
     def _soften(self, limits: Limits) -> Route | None:
@@ -83,7 +82,7 @@ class SoftenedPasses(Route):
         if not (distance := -share.claimable().lower) <= _MOST_DISTANCE:
             return None
         self._node = Node(RULES, self.problem, "soften", limits, Witness(depths=depths, distance=distance))
-        self._sums = share, Proof("soft-sums", Witness(), tuple(bound.proof for bound in sums))
+        self._share, self._sums = share, sums
         return self.route(Problem(softening.model(0), self.problem.pairs), self.rng)
 
 

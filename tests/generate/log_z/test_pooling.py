@@ -7,7 +7,6 @@ import pytest
 
 import certify
 from certify.api.log_z.run import certificate_for
-from certify.check.core.interval import Interval
 from certify.check.core.limits import Limits
 from certify.check.core.witness import Proof, Witness
 from certify.check.log_z.pools import Pools
@@ -19,7 +18,7 @@ from solvers import FactorGraph
 from solvers.models import to_factor_graph
 from tests.generate.log_z.battery.cases import case
 from tests.generate.marginals.test_marginals_battery import elimination
-from tests.support import assert_holds, true_log_z
+from tests.support import assert_holds, exact_sums, true_log_z
 
 # The last two states of the first variable are rare, and only they feel the table on the pair.
 CLASH = FactorGraph([3, 2], [((0,), [1, 0.02, 0.01]), ((0, 1), [2, 2, 0, 2, 1, 0.5]), ((1,), [1, 3])])
@@ -45,11 +44,6 @@ def random_box(model, rng):
 
 def random_pools(model, rng):
     return witness_for(to_factor_graph(model), random_box(model, rng))
-
-
-def exact_sums(models):
-    runs = (certify.log_z(model, methods="exact", size=0, threads=1) for model in models)
-    return [(Interval(run.lower, run.upper), run.certificate.proof) for run in runs]
 
 
 def pooled_proof(problem, rng, full=False, witness=None):

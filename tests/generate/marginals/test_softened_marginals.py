@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import certify
-from certify.check.core.interval import Interval
 from certify.check.core.limits import Limits
 from certify.check.core.witness import Proof, Witness
 from certify.check.log_z.zeros import Softening
@@ -14,6 +13,7 @@ from certify.check.marginals.problem import Problem
 from certify.check.marginals.statement import replay
 from solvers import FactorGraph, families
 from tests.generate.marginals.test_marginals_battery import elimination
+from tests.support import exact_sums
 
 PAIR = Problem(FactorGraph([2, 2], [((0, 1), [1, 2, 4, 0])]))
 
@@ -22,14 +22,14 @@ def softened_proof(problem, rng, full=False):
     """At depths so shallow that the distance matters. If they prove none, a proof of nothing."""
     depths = np.cumsum(rng.uniform([0, 2], [3, 6]))[::-1]
     softening = Softening.of(problem.graph, Witness(depths=depths), Limits())
-    runs = [certify.log_z(softening.model(level), methods="exact", size=0, threads=1) for level in (0, 1)]
-    distance = -softening.allowed_share(*(Interval(run.lower, run.upper) for run in runs)).claimable().lower
+    sums, proofs = zip(*exact_sums(map(softening.model, (0, 1))), strict=True)
+    distance = -softening.allowed_share(*sums).claimable().lower
     if distance > 1:
         return Proof("best", Witness())
     below = elimination(Problem(softening.model(0), problem.pairs), rng, full=True)
     children = (
         Proof("soft-marginals", Witness(), (below,)),
-        Proof("soft-sums", Witness(), tuple(run.certificate.proof for run in runs)),
+        Proof("soft-sums", Witness(), proofs),
     )
     return Proof("soften", Witness(depths=depths, distance=distance), children)
 

@@ -31,7 +31,7 @@ from certify.check.log_z.lumping.tables import (
     new_draft,
     new_store,
 )
-from certify.check.tables.factors import with_factors
+from certify.check.tables.factors import with_state_factors
 from solvers.models import Model, to_factor_graph
 from solvers.models.strides import strides_of
 from solvers.numerics.arrays import Floats, Integers, offsets_of, owners_of, positions_of
@@ -80,9 +80,7 @@ class Ranked:
         before = offsets_of(ordered[ranking])
         self.masses = ordered[ranking].astype(np.float64)
         self.tails = (before[self.offsets[1:]][owners] - before[:-1]).astype(np.float64)
-        whole = with_factors(
-            graph, np.ones_like(order), np.arange(len(order)), -logs_of(masses.astype(float))
-        )
+        whole = with_state_factors(graph, -logs_of(masses.astype(float)))
         steps = np.argsort(order)[whole.scope_variables]
         slots = np.lexsort((steps, owners_of(whole.scope_offsets)))
         self.factors = RankedFactors(
